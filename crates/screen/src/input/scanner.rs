@@ -1,0 +1,225 @@
+//! Reads what a user's terminal sends: finds the detach key and takes out the replies to our probe.
+
+use std::time::{Duration, Instant};
+
+use ptyhost_protocol::{InputModes, Theme};
+
+use super::{Key, PASTE_END, PASTE_START};
+use crate::csi::Csi;
+use crate::palette::parse_color;
+use crate::token::{BEL, DEL, ESC};
+
+/// How long two bytes that may be a key with Alt are held, in case they begin a sequence.
+const SHORT_HOLD: Duration = Duration::from_millis(50);
+/// How long a longer unfinished sequence is held. No key sends one, so the rest is on its way.
+const LONG_HOLD: Duration = Duration::from_millis(500);
+/// After this much silence, an unfinished sequence or paste is taken to have been abandoned.
+const ABANDONED_AFTER: Duration = Duration::from_secs(2);
+/// A longer sequence is no key and no reply of ours, and is passed on.
+const MAX_HELD_BYTES: usize = 64;
+
+/// What [`KeyScanner::scan`] found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Scanned {
+    /// The detach key was pressed. Nothing after it was forwarded.
+    pub detach: bool,
+    /// The terminal has told more of itself; this is all that it has said so far.
+    pub theme: Option<Theme>,
+}
+
+/// The scanner for one attached terminal.
+#[derive(Debug)]
+pub struct KeyScanner {
+    detach: Option<Key>,
+    /// The detach key's bytes, with cursor keys in their normal and their application mode.
+    legacy: [Vec<u8>; 2],
+    /// The unfinished sequence, and how much of it has been forwarded already.
+    sequence: Vec<u8>,
+    forwarded: usize,
+    /// Inside a paste: how much of the end marker has been seen.
+    paste: Option<usize>,
+    last_input: Option<Instant>,
+    awaits_replies: bool,
+    /// Whether the last thing read was a reply, so that an ESC now begins the next.
+    among_replies: bool,
+    theme: Theme,
+}
+
+enum Verdict {
+    Unfinished,
+    Forward,
+    /// The last byte is not part of the sequence.
+    Interrupted,
+    Reply,
+    Detach,
+}
+
+impl KeyScanner {
+    /// Asks a terminal for its colours and its cell size. Every terminal answers the last query,
+    /// DA1, so that reply marks the end.
+    pub const PROBE: &'static [u8] = b"\x1b]10;?\x1b\\\x1b]11;?\x1b\\\x1b[16t\x1b[c";
+
+    /// A scanner for a terminal that is sent [`Self::PROBE`] once.
+    pub fn new(detach: Option<Key>) -> KeyScanner {
+        let encoded = |application_cursor| {
+            let modes = InputModes { application_cursor, ..InputModes::default() };
+            detach.map(|key| key.encode(modes)).unwrap_or_default()
+        };
+        KeyScanner {
+            detach,
+            legacy: [false, true].map(encoded),
+            sequence: Vec::new(),
+            forwarded: 0,
+            paste: None,
+            last_input: None,
+            awaits_replies: true,
+            among_replies: false,
+            theme: Theme::default(),
+        }
+    }
+
+    /// Takes the next bytes from the terminal, and appends those meant for the program to `forward`.
+    pub fn scan(&mut self, bytes: &[u8], now: Instant, forward: &mut Vec<u8>) -> Scanned {
+        let silence = self.last_input.map_or(Duration::ZERO, |last| now.duration_since(last));
+        if bytes.is_empty() {
+            if self.deadline().is_some_and(|deadline| now >= deadline) {
+                self.release(forward);
+            }
+            return Scanned::default();
+        }
+        self.among_replies &= silence < LONG_HOLD;
+        if silence >= ABANDONED_AFTER {
+            self.end_sequence(forward);
+            self.paste = None;
+        }
+        self.last_input = Some(now);
+        let known = self.theme;
+        let detach = (0..bytes.len()).any(|at| self.step(&bytes[at..], forward));
+        if self.sequence == [ESC] && !self.among_replies {
+            self.release(forward);
+        }
+        Scanned { detach, theme: (self.theme != known).then_some(self.theme) }
+    }
+
+    /// When to call [`Self::scan`] with no bytes, to release an unfinished sequence.
+    pub fn deadline(&self) -> Option<Instant> {
+        let is_short = self.sequence.len() <= 2 && !self.among_replies;
+        let hold = if is_short { SHORT_HOLD } else { LONG_HOLD };
+        self.last_input.filter(|_| self.forwarded < self.sequence.len()).map(|last| last + hold)
+    }
+
+    /// Whether the probe's last reply is still to come. Leaving now would hand it to the shell.
+    pub fn awaits_replies(&self) -> bool {
+        self.awaits_replies
+    }
+
+    /// Forwards what is held but remembers it, so that the rest of a paste marker is still known.
+    fn release(&mut self, forward: &mut Vec<u8>) {
+        forward.extend_from_slice(&self.sequence[self.forwarded..]);
+        self.forwarded = self.sequence.len();
+    }
+
+    fn end_sequence(&mut self, forward: &mut Vec<u8>) {
+        self.release(forward);
+        self.drop_sequence();
+    }
+
+    fn drop_sequence(&mut self) {
+        self.sequence.clear();
+        self.forwarded = 0;
+    }
+
+    /// Takes the first byte of `bytes`, and says whether it makes the detach key.
+    fn step(&mut self, bytes: &[u8], forward: &mut Vec<u8>) -> bool {
+        let byte = bytes[0];
+        if let Some(seen) = self.paste {
+            let seen = if byte == PASTE_END[seen] { seen + 1 } else { usize::from(byte == ESC) };
+            self.paste = (seen < PASTE_END.len()).then_some(seen);
+            forward.push(byte);
+            return false;
+        }
+        if self.sequence.is_empty() && byte != ESC {
+            self.among_replies = false;
+            let detach = self.detach.is_some() && bytes.starts_with(&self.legacy[0]);
+            forward.extend((!detach).then_some(byte));
+            return detach;
+        }
+        self.sequence.push(byte);
+        // Esc as the detach key is told from a sequence by coming last in a read.
+        let lone = self.sequence == [ESC] && bytes.len() == 1 && self.legacy[0] == [ESC];
+        match if lone { Verdict::Detach } else { self.judge() } {
+            Verdict::Unfinished => {}
+            Verdict::Forward => {
+                self.paste = (self.sequence == PASTE_START).then_some(0);
+                self.among_replies = false;
+                self.end_sequence(forward);
+            }
+            Verdict::Interrupted => {
+                self.sequence.pop();
+                self.end_sequence(forward);
+                return self.step(bytes, forward);
+            }
+            Verdict::Reply => {
+                self.among_replies = self.awaits_replies;
+                self.drop_sequence();
+            }
+            Verdict::Detach => {
+                self.drop_sequence();
+                return true;
+            }
+        }
+        false
+    }
+
+    fn judge(&mut self) -> Verdict {
+        // If its ESC has gone on alone, the user pressed Esc and then another key.
+        let is_two_keys = self.forwarded > 0 && self.sequence.len() == 2;
+        if self.sequence.len() > 1 && !is_two_keys && self.legacy.contains(&self.sequence) {
+            return Verdict::Detach;
+        }
+        match self.sequence[1..] {
+            _ if self.sequence.len() > MAX_HELD_BYTES => Verdict::Interrupted,
+            [] | [b'['] | [b'[', .., b' '..=b'?'] => Verdict::Unfinished,
+            [b'[', .., b'@'..=b'~'] => self.judge_csi(),
+            [b'O'] if self.legacy.iter().any(|key| key.starts_with(b"\x1bO")) => {
+                Verdict::Unfinished
+            }
+            [b']', ..] if self.awaits_replies => self.judge_color(),
+            _ => Verdict::Interrupted,
+        }
+    }
+
+    fn judge_csi(&mut self) -> Verdict {
+        let mut csi = Csi::default();
+        if csi.parse(&self.sequence[2..]).is_none() {
+            return Verdict::Forward;
+        }
+        match (csi.name(), csi.params()) {
+            ((b'?', 0, b'c'), _) if self.awaits_replies => self.awaits_replies = false,
+            ((0, 0, b't'), &[6, height, width]) if self.awaits_replies => {
+                self.theme.cell = (width > 0 && height > 0).then_some((width, height));
+            }
+            _ if self.detach.is_some_and(|key| key.is_pressed_in(&csi)) => return Verdict::Detach,
+            _ => return Verdict::Forward,
+        }
+        Verdict::Reply
+    }
+
+    fn judge_color(&mut self) -> Verdict {
+        let (slot, spec) = match &self.sequence[2..] {
+            [] | [b'1'] | [b'1', b'0' | b'1'] => return Verdict::Unfinished,
+            [b'1', b'0', b';', spec @ ..] => (&mut self.theme.foreground, spec),
+            [b'1', b'1', b';', spec @ ..] => (&mut self.theme.background, spec),
+            _ => return Verdict::Interrupted,
+        };
+        match spec {
+            [spec @ .., BEL] | [spec @ .., ESC, b'\\'] => {
+                *slot = str::from_utf8(spec).ok().and_then(parse_color);
+                Verdict::Reply
+            }
+            [.., ESC, _] => Verdict::Interrupted,
+            [] | [.., ESC | b' '..DEL] => Verdict::Unfinished,
+            _ => Verdict::Interrupted,
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What a terminal holds after some output: two screens, a cursor, modes and history.
+
+mod dispatch;
+mod edit;
+mod motion;
+mod print;
+mod resize;
+
+use std::collections::VecDeque;
+
+use ptyhost_protocol::{Cursor, InputModes, Size};
+
+use crate::cell::{Cell, Row};
+use crate::charset::Charsets;
+use crate::extras::Extras;
+use crate::history::History;
+use crate::modes::{self, KittyStack, Modes};
+use crate::palette::Palette;
+use crate::style::Style;
+use crate::title::Titles;
+
+/// The distance between tab stops until a program sets its own.
+pub(crate) const TAB_WIDTH: usize = 8;
+
+/// What DECSC puts by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SavedCursor {
+    pub x: usize,
+    pub y: usize,
+    /// Never has a link.
+    pub pen: Style,
+    pub charsets: Charsets,
+    pub origin: bool,
+}
+
+/// The primary or the alternate screen.
+#[derive(Debug, Default)]
+pub(crate) struct Screen {
+    /// Empty for the alternate screen while it is not shown.
+    pub rows: VecDeque<Row>,
+    /// The cursor's column. It equals the width while a wrap is pending.
+    pub x: usize,
+    pub y: usize,
+    /// The first and the last row of the scrolling region.
+    pub top: usize,
+    pub bottom: usize,
+    /// For each column, whether it has a tab stop; `None` for the usual ones.
+    pub tabs: Option<Vec<bool>>,
+    pub saved: SavedCursor,
+    pub kitty: KittyStack,
+}
+
+impl Screen {
+    /// Gives the screen `count` rows of `blank`, and the usual margins and tab stops.
+    fn open(&mut self, count: usize, cols: usize, blank: Cell) {
+        let mut row = Row::default();
+        row.reset(blank, cols);
+        self.rows = vec![row; count].into();
+        (self.top, self.bottom, self.tabs) = (0, count - 1, None);
+    }
+
+    pub fn has_margins(&self) -> bool {
+        self.top > 0 || self.bottom + 1 < self.rows.len()
+    }
+
+    pub fn is_tab_stop(&self, col: usize) -> bool {
+        self.tabs.as_ref().map_or(col.is_multiple_of(TAB_WIDTH), |tabs| tabs[col])
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Model {
+    pub cols: usize,
+    /// The screen that is shown, and the other one.
+    pub screen: Screen,
+    pub hidden: Screen,
+    pub on_alternate: bool,
+    pub pen: Style,
+    pub charsets: Charsets,
+    pub modes: Modes,
+    /// Whether a line feed returns the carriage whatever the modes say.
+    pub always_newline: bool,
+    /// Whether the last token wrote the character before the cursor, which REP would repeat.
+    pub just_printed: bool,
+    pub extras: Extras,
+    pub palette: Palette,
+    pub titles: Titles,
+    /// The working directory that OSC 7 last gave.
+    pub directory: Option<String>,
+    pub history: History,
+    pub lines_scrolled: u64,
+}
+
+impl Model {
+    /// `size` must be usable.
+    pub fn new(size: Size, always_newline: bool) -> Model {
+        let mut model = Model { cols: size.cols.into(), always_newline, ..Model::default() };
+        model.screen.open(size.rows.into(), model.cols, Cell::EMPTY);
+        model.modes.newline = always_newline;
+        model
+    }
+
+    #[inline]
+    pub fn rows(&self) -> usize {
+        self.screen.rows.len()
+    }
+
+    pub fn size(&self) -> Size {
+        Size { cols: self.cols as u16, rows: self.rows() as u16 }
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        Cursor {
+            row: self.screen.y as u16,
+            col: self.screen.x.min(self.cols - 1) as u16,
+            visible: self.modes.on::<{ modes::CURSOR_VISIBLE }>(),
+        }
+    }
+
+    pub fn input_modes(&self) -> InputModes {
+        InputModes {
+            application_cursor: self.modes.on::<{ modes::APPLICATION_CURSOR }>(),
+            application_keypad: self.modes.on::<{ modes::APPLICATION_KEYPAD }>(),
+            bracketed_paste: self.modes.on::<{ modes::BRACKETED_PASTE }>(),
+            modify_other_keys: self.modes.modify_other_keys,
+            kitty_flags: self.screen.kitty.flags(),
+        }
+    }
+
+    /// The row that cursor addresses count from.
+    #[inline]
+    pub fn origin(&self) -> usize {
+        if self.modes.on::<{ modes::ORIGIN }>() { self.screen.top } else { 0 }
+    }
+
+    /// Whether enough lines of text would push out all that the screen and history now hold.
+    pub fn scrolls_freely(&self) -> bool {
+        !self.screen.has_margins() && !self.modes.on::<{ modes::REVERSE_WRAP }>()
+    }
+
+    /// Gives back the memory that is not in use.
+    pub fn shrink(&mut self) {
+        self.collect_extras();
+        for row in self.screen.rows.iter_mut().chain(&mut self.hidden.rows) {
+            row.cells.truncate(row.used().len());
+            row.cells.shrink_to_fit();
+        }
+    }
+
+    fn collect_extras(&mut self) {
+        self.extras.collect(self.screen.rows.iter().chain(&self.hidden.rows), self.pen);
+    }
+
+    /// Shows the alternate screen, which starts erased, or the primary one.
+    fn switch_screen(&mut self, alternate: bool) {
+        if alternate == self.on_alternate {
+            return;
+        }
+        self.on_alternate = alternate;
+        std::mem::swap(&mut self.screen, &mut self.hidden);
+        (self.screen.x, self.screen.y) = (self.hidden.x, self.hidden.y);
+        if alternate {
+            self.screen.open(self.hidden.rows.len(), self.cols, Cell::erased(self.pen));
+        } else {
+            self.hidden.rows = VecDeque::new();
+        }
+        self.screen.y = self.allowed_row(self.screen.y);
+    }
+
+    /// DECSTR.
+    fn soft_reset(&mut self) {
+        self.modes.soft_reset();
+        (self.pen, self.charsets) = Default::default();
+        (self.screen.top, self.screen.bottom) = (0, self.rows() - 1);
+        self.screen.saved = SavedCursor::default();
+    }
+
+    /// RIS. What belongs to the window outlives it.
+    fn full_reset(&mut self) {
+        let old = std::mem::replace(self, Model::new(self.size(), self.always_newline));
+        (self.titles, self.directory, self.palette) = (old.titles, old.directory, old.palette);
+        self.lines_scrolled = old.lines_scrolled;
+    }
+}

@@ -1,0 +1,124 @@
+//! Writing characters at the cursor.
+
+use super::Model;
+use crate::cell::Cell;
+use crate::modes::AUTOWRAP;
+use crate::unicode::{Chars, width};
+
+/// At the start of a file, and nothing that a terminal shows.
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+impl Model {
+    #[inline(always)]
+    pub(super) fn print(&mut self, text: &[u8]) {
+        if self.modes.insert || !self.charsets.is_ascii() {
+            Chars(text).for_each(|ch| self.print_char(self.charsets.translate(ch)));
+        } else if text.is_ascii() {
+            self.print_ascii(text);
+        } else {
+            self.print_mixed(text);
+        }
+    }
+
+    #[inline(always)]
+    fn print_ascii(&mut self, mut text: &[u8]) {
+        let pen = self.pen;
+        while !text.is_empty() {
+            if self.screen.x == self.cols {
+                self.make_room(1);
+            }
+            let (x, y) = (self.screen.x, self.screen.y);
+            let (now, later) = text.split_at(text.len().min(self.cols - x));
+            let cells = now.iter().map(|byte| Cell::new(char::from(*byte), false, pen));
+            self.screen.rows[y].write(x, cells, pen);
+            self.screen.x += now.len();
+            text = later;
+        }
+        self.just_printed = true;
+    }
+
+    /// Writes characters in batches, leaving marks and the ends of rows to [`Self::print_char`].
+    fn print_mixed(&mut self, text: &[u8]) {
+        const BATCH: usize = 32;
+        let pen = self.pen;
+        let mut batch = [Cell::EMPTY; BATCH + 1];
+        let mut chars = Chars(text);
+        while !chars.0.is_empty() {
+            let (x, y) = (self.screen.x, self.screen.y);
+            let room = BATCH.min(self.cols - x);
+            let (mut len, mut left_over) = (0, None);
+            for ch in chars.by_ref() {
+                let width = width(ch);
+                if width == 0 || len + width > room {
+                    left_over = Some(ch);
+                    break;
+                }
+                batch[len] = Cell::new(ch, width == 2, pen);
+                batch[len + 1] = batch[len].tail();
+                len += width;
+            }
+            if len > 0 {
+                self.screen.rows[y].write(x, batch[..len].iter().copied(), pen);
+                self.screen.x += len;
+                self.just_printed = true;
+            }
+            if let Some(ch) = left_over {
+                self.print_char(ch);
+            }
+        }
+    }
+
+    fn print_char(&mut self, ch: char) {
+        match width(ch) {
+            0 if ch == BYTE_ORDER_MARK || self.screen.x == 0 => {}
+            0 => {
+                self.extras.combine(&mut self.screen.rows[self.screen.y], self.screen.x - 1, ch);
+                if self.extras.is_due() {
+                    self.collect_extras();
+                }
+            }
+            width => self.print_cell(Cell::new(ch, width == 2, self.pen)),
+        }
+    }
+
+    fn print_cell(&mut self, cell: Cell) {
+        let width = cell.width();
+        self.just_printed = self.screen.x + width <= self.cols || self.make_room(width);
+        if !self.just_printed {
+            return;
+        }
+        let (x, row) = (self.screen.x, &mut self.screen.rows[self.screen.y]);
+        if self.modes.insert {
+            row.insert(x, width, self.pen, self.cols);
+        }
+        row.write(x, [cell, cell.tail()].into_iter().take(width), self.pen);
+        self.screen.x += width;
+    }
+
+    /// Moves the cursor for a character that does not fit in the row. False if it is to be dropped.
+    fn make_room(&mut self, width: usize) -> bool {
+        if !self.modes.on::<AUTOWRAP>() {
+            self.screen.x = self.cols - 1;
+            return width == 1;
+        }
+        let (x, y) = (self.screen.x, self.screen.y);
+        if x < self.cols {
+            self.screen.rows[y].erase(x..self.cols, self.pen);
+        }
+        self.screen.x = 0;
+        self.index();
+        self.screen.rows[self.screen.y].continues = true;
+        true
+    }
+
+    /// REP: writes the character before the cursor `count` times more.
+    pub(super) fn repeat(&mut self, count: usize) {
+        let row = &self.screen.rows[self.screen.y];
+        let cell = row.get(row.start_of(self.screen.x - 1));
+        // Whole rows past a screenful only scroll by, so the work is bounded by the screen's size.
+        let per_row = self.cols / cell.width();
+        let screenful = per_row * (2 * self.rows() + 1);
+        let count = count.min(screenful + count % per_row);
+        (0..count).for_each(|_| self.print_cell(cell));
+    }
+}

@@ -1,0 +1,104 @@
+//! Changing the size. The primary screen is reflowed; the alternate one is cut, since its program
+//! draws it again.
+
+use ptyhost_protocol::Size;
+
+use super::{Model, Screen, TAB_WIDTH};
+use crate::cell::Row;
+use crate::record::records;
+use crate::reflow::Reflow;
+use crate::style::Style;
+
+/// The most rows that come back from history to be reflowed with the screen.
+const MAX_ROWS_TAKEN_BACK: usize = 1000;
+
+impl Model {
+    /// `size` must be usable.
+    pub fn resize(&mut self, size: Size) {
+        if size == self.size() {
+            return;
+        }
+        let (cols, rows) = (usize::from(size.cols), usize::from(size.rows));
+        let (shown, hidden) = (std::mem::take(&mut self.screen), std::mem::take(&mut self.hidden));
+        let (mut primary, mut alternate) =
+            if self.on_alternate { (hidden, shown) } else { (shown, hidden) };
+        if self.on_alternate {
+            crop(&mut alternate, cols, rows);
+        }
+        self.reflow(&mut primary, cols, rows);
+        for screen in [&mut primary, &mut alternate] {
+            (screen.top, screen.bottom) = (0, rows - 1);
+            screen.saved.x = screen.saved.x.min(cols - 1);
+            screen.saved.y = screen.saved.y.min(rows - 1);
+            if let Some(tabs) = &mut screen.tabs {
+                tabs.truncate(cols);
+                tabs.extend((tabs.len()..cols).map(|x| x.is_multiple_of(TAB_WIDTH)));
+            }
+        }
+        (self.screen, self.hidden) =
+            if self.on_alternate { (alternate, primary) } else { (primary, alternate) };
+        (self.cols, self.just_printed) = (cols, false);
+        self.collect_extras();
+    }
+
+    fn reflow(&mut self, screen: &mut Screen, cols: usize, rows: usize) {
+        // A taller screen takes rows back from history only if the cursor is on its last row.
+        let at_bottom = screen.y + 1 == screen.rows.len();
+        if rows < screen.rows.len() || !at_bottom {
+            screen.rows.resize_with(rows.max(screen.y + 1), Row::default);
+        }
+        let mut old = Vec::new();
+        for record in records(&self.history.take_back(rows, MAX_ROWS_TAKEN_BACK)) {
+            let mut row = Row::default();
+            record.decode(&mut row, &mut self.extras);
+            old.push((row, record.cols));
+        }
+        let taken_back = old.len();
+        let saved_at = taken_back + screen.saved.y.min(screen.rows.len() - 1);
+        old.extend(screen.rows.drain(..).map(|row| (row, self.cols)));
+
+        let mut reflow = Reflow::new(cols);
+        let (mut cursor, mut saved_row, mut old_top) = ((0, 0), 0, 0);
+        for (index, (row, width)) in old.iter().enumerate() {
+            let goes_on = old.get(index + 1).is_some_and(|(next, _)| next.continues);
+            let is_cursor_row = index == taken_back + screen.y;
+            let place = reflow.push(row, *width, goes_on, if is_cursor_row { screen.x } else { 0 });
+            if is_cursor_row {
+                cursor = place;
+            }
+            if index == saved_at {
+                saved_row = place.0;
+            }
+            if index == taken_back {
+                old_top = place.0;
+            }
+        }
+        let mut new = reflow.rows;
+
+        // While nothing has scrolled off, longer text uses up the empty rows under the cursor.
+        let spare = |new: &[Row]| new.last().is_some_and(|row| row.used().is_empty());
+        while old.len() <= rows && new.len() > rows.max(cursor.0 + 1) && spare(&new) {
+            new.pop();
+        }
+        let top = new.len().saturating_sub(rows).min(cursor.0);
+        new.drain(..top).for_each(|row| self.history.push(&row, cols, &self.extras));
+        self.lines_scrolled += top.saturating_sub(old_top) as u64;
+        new.resize_with(rows, Row::default);
+        screen.rows = new.into();
+        screen.y = cursor.0 - top;
+        // Text that now ends at the edge goes on in the next row, not over its last character.
+        let after_text = cursor.1 == cols && !screen.rows[screen.y].get(cols - 1).is_blank();
+        screen.x = if after_text { cols } else { cursor.1.min(cols - 1) };
+        screen.saved.y = saved_row.saturating_sub(top);
+    }
+}
+
+/// Cuts a screen to size, losing the rows under the cursor before those above it.
+fn crop(screen: &mut Screen, cols: usize, rows: usize) {
+    let above = (screen.y + 1).saturating_sub(rows);
+    screen.rows.drain(..above);
+    screen.rows.resize_with(rows, Row::default);
+    screen.rows.iter_mut().for_each(|row| row.cut(cols, Style::PLAIN));
+    (screen.x, screen.y) = (screen.x.min(cols - 1), screen.y - above);
+    screen.saved.y = screen.saved.y.saturating_sub(above);
+}

@@ -1,0 +1,166 @@
+//! Draws rows on an erased terminal, top to bottom, so that each gets its cells and its wrap flag.
+//!
+//! Rows past the terminal's height scroll the first ones into its own scrollback.
+
+use crate::cell::{Cell, Row};
+use crate::extras::Extras;
+use crate::put;
+use crate::style::Style;
+use crate::unicode::{ZERO_WIDTH_JOINER, is_doubtful};
+
+pub(crate) struct Painter<'a> {
+    out: &'a mut Vec<u8>,
+    cols: usize,
+    height: usize,
+    /// Has no link between rows, since each row may number its links anew.
+    pen: Style,
+    /// The terminal's column.
+    col: usize,
+    /// Whether the terminal may think otherwise, after a character of doubtful width.
+    unsure: bool,
+    /// The last cell of the row above, once there is one.
+    above: Option<Cell>,
+    /// Line feeds that are owed. Those at the end are needed only to scroll.
+    owed: usize,
+    painted: usize,
+}
+
+impl<'a> Painter<'a> {
+    /// The terminal must be erased, with a plain pen and the cursor at the top left.
+    pub fn new(out: &'a mut Vec<u8>, cols: usize, height: usize) -> Painter<'a> {
+        let pen = Style::PLAIN;
+        Painter { out, cols, height, pen, col: 0, unsure: false, above: None, owed: 0, painted: 0 }
+    }
+
+    pub fn row(&mut self, row: &Row, extras: &Extras) {
+        let cells = row.used();
+        let mut col = 0;
+        match self.above {
+            None if row.continues && self.height > 1 => {
+                // Wrap into the second row, then delete the first.
+                put!(self.out, "\x1b[{}G  \r\x1b[X\x1b[A\x1b[M", self.cols);
+            }
+            None => {}
+            Some(above) if row.continues => col = self.wrap(above, cells, extras),
+            Some(_) => self.owed += 1,
+        }
+        if !cells.is_empty() {
+            self.feed_lines();
+        }
+        while let Some(&cell) = cells.get(col) {
+            col += if cell.is_blank() {
+                self.blanks(col, &cells[col..], extras)
+            } else {
+                self.glyphs(col, &cells[col..], extras)
+            };
+        }
+        let unlinked = self.pen.with_link(0);
+        extras.write_pen(&mut self.pen, unlinked, self.out);
+        self.above = Some(row.get(self.cols - 1));
+        self.painted += 1;
+    }
+
+    /// Leaves the pen plain and the cursor anywhere.
+    pub fn finish(mut self) {
+        if self.painted > self.height {
+            self.feed_lines();
+        }
+        self.pen.write_change(Style::PLAIN, self.out);
+    }
+
+    fn feed_lines(&mut self) {
+        if self.owed == 0 {
+            return;
+        }
+        // A row that scrolls in takes the pen's background.
+        if self.pen.background() != Style::PLAIN {
+            std::mem::take(&mut self.pen).write_change(Style::PLAIN, self.out);
+        }
+        self.out.push(b'\r');
+        self.out.extend(std::iter::repeat_n(b'\n', self.owed));
+        (self.owed, self.col, self.unsure) = (0, 0, false);
+    }
+
+    /// Makes the terminal wrap into a row of `cells`, and returns how many of them that painted.
+    fn wrap(&mut self, above: Cell, cells: &[Cell], extras: &Extras) -> usize {
+        self.feed_lines();
+        let first = cells.first().copied().unwrap_or_default();
+        let padded = first.is_wide() && above == Cell::erased(first.style());
+        if above.is_blank() {
+            self.move_to(self.cols - 1);
+        }
+        if !first.is_blank() && (padded || !above.is_blank()) {
+            (self.col, self.unsure) = (0, false);
+            let painted = self.glyphs(0, &cells[..first.width()], extras);
+            let has_gaps = cells.len() < self.cols || cells.contains(&Cell::EMPTY);
+            if has_gaps && self.pen.background() != Style::PLAIN {
+                extras.write_pen(&mut self.pen, Style::PLAIN, self.out);
+                self.out.extend_from_slice(b"\x1b[K");
+            }
+            return painted;
+        }
+        // Only text wraps, so spaces stand in for what is missing and are then erased.
+        if above.is_blank() {
+            extras.write_pen(&mut self.pen, above.style(), self.out);
+            self.out.push(b' ');
+        }
+        extras.write_pen(&mut self.pen, Style::PLAIN, self.out);
+        self.out.extend_from_slice(b" \r\x1b[X");
+        if above.is_blank() && self.height > 1 {
+            extras.write_pen(&mut self.pen, above.style(), self.out);
+            put!(self.out, "\x1b[A\x1b[{}G\x1b[X\x1b[B\r", self.cols);
+        }
+        (self.col, self.unsure) = (0, false);
+        0
+    }
+
+    fn move_to(&mut self, col: usize) {
+        match col - self.col {
+            _ if self.unsure => put!(self.out, "\x1b[{}G", col + 1),
+            0 => {}
+            1 => self.out.extend_from_slice(b"\x1b[C"),
+            distance => put!(self.out, "\x1b[{distance}C"),
+        }
+        (self.col, self.unsure) = (col, false);
+    }
+
+    /// Paints the run of like blanks that `cells`, at `col`, begin with, and returns its length.
+    fn blanks(&mut self, col: usize, cells: &[Cell], extras: &Extras) -> usize {
+        let len = cells.iter().take_while(|cell| **cell == cells[0]).count();
+        if cells[0] != Cell::EMPTY {
+            self.move_to(col);
+            extras.write_pen(&mut self.pen, cells[0].style(), self.out);
+            // From the first column, EL would also clear the wrap flag.
+            if col > 0 && col + len == self.cols {
+                self.out.extend_from_slice(b"\x1b[K");
+            } else {
+                put!(self.out, "\x1b[{len}X");
+            }
+        }
+        len
+    }
+
+    /// Paints some of the characters that `cells`, at `col`, begin with, and returns their width.
+    fn glyphs(&mut self, col: usize, cells: &[Cell], extras: &Extras) -> usize {
+        let cell = cells[0];
+        let doubtful = cell.cluster().is_some() || is_doubtful(cell.char());
+        // A move between two emoji could split what the terminal would draw as one.
+        let mut joiner = [0; 4];
+        let joined = self.out.ends_with(ZERO_WIDTH_JOINER.encode_utf8(&mut joiner).as_bytes());
+        if col != self.col || !(doubtful || joined) {
+            self.move_to(col);
+        }
+        extras.write_pen(&mut self.pen, cell.style(), self.out);
+        let (pen, before) = (self.pen, self.out.len());
+        self.out
+            .extend(cells.iter().map_while(|cell| cell.ascii_in(pen).filter(|byte| *byte != 0)));
+        let mut len = self.out.len() - before;
+        if len == 0 {
+            extras.write_text(cell, self.out);
+            len = cell.width();
+        }
+        self.col += len;
+        self.unsure |= doubtful;
+        len
+    }
+}

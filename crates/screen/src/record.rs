@@ -1,0 +1,125 @@
+//! A row as one line of text, which is how history is kept and stored.
+//!
+//! A record is the screen's width in decimal, `+` if the row continues the one before or else a
+//! space, the cells, and a newline. The cells are UTF-8 with SGR, DECSCA and OSC 8, starting from
+//! the plain pen; NUL is an erased cell.
+
+use std::ops::Range;
+
+use crate::cell::{Cell, Row};
+use crate::csi::Csi;
+use crate::extras::Extras;
+use crate::style::{PenChange, Style};
+use crate::token::{Sequence, Sink, Tokenizer, number};
+use crate::unicode::{Chars, width};
+use ptyhost_protocol::Size;
+
+/// Appends the record of a row of a screen `cols` wide.
+pub(crate) fn encode(row: &Row, cols: usize, extras: &Extras, out: &mut Vec<u8>) {
+    for place in [1000, 100, 10, 1] {
+        if cols >= place {
+            out.push(b'0' + (cols / place % 10) as u8);
+        }
+    }
+    out.push(if row.continues { b'+' } else { b' ' });
+    let mut pen = Style::PLAIN;
+    let mut cells = row.used();
+    while let [first, ..] = *cells {
+        extras.write_pen(&mut pen, first.style(), out);
+        let run = cells.iter().position(|cell| cell.ascii_in(pen).is_none()).unwrap_or(cells.len());
+        if run > 0 {
+            out.extend(cells[..run].iter().map(|cell| cell.ascii_in(pen).unwrap_or(0)));
+            cells = &cells[run..];
+        } else {
+            extras.write_text(first, out);
+            cells = &cells[first.width()..];
+        }
+    }
+    out.push(b'\n');
+}
+
+/// A record taken apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Record<'a> {
+    pub cols: usize,
+    pub continues: bool,
+    cells: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// `None` if `line`, which has no newline, is damaged.
+    pub fn parse(line: &'a [u8]) -> Option<Record<'a>> {
+        let digits = line.iter().position(|byte| !byte.is_ascii_digit())?;
+        let cols = number(&line[..digits])?;
+        let sound =
+            (Size::MIN.cols..=Size::MAX.cols).contains(&cols) && b"+ ".contains(&line[digits]);
+        let (continues, cells) = (line[digits] == b'+', &line[digits + 1..]);
+        sound.then_some(Record { cols: cols.into(), continues, cells })
+    }
+
+    /// Fills `row`. Going through cells means that no damage can reach a terminal as a sequence.
+    pub fn decode(self, row: &mut Row, extras: &mut Extras) {
+        row.cells.clear();
+        row.continues = self.continues;
+        let mut decoder = Decoder { row, extras, pen: Style::PLAIN, cols: self.cols };
+        Tokenizer::default().feed(self.cells, &mut decoder);
+        row.cut(self.cols, Style::PLAIN);
+    }
+}
+
+/// The sound records of `text`.
+pub(crate) fn records(text: &[u8]) -> impl Iterator<Item = Record<'_>> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text)
+        .filter_map(move |end| Record::parse(&text[std::mem::replace(&mut start, end + 1)..end]))
+}
+
+struct Decoder<'a> {
+    row: &'a mut Row,
+    extras: &'a mut Extras,
+    pen: Style,
+    cols: usize,
+}
+
+impl Sink for Decoder<'_> {
+    fn text(&mut self, text: &[u8]) {
+        let pen = self.pen;
+        if text.is_ascii() {
+            let room = self.cols.saturating_sub(self.row.cells.len());
+            let cells = text.iter().take(room).map(|byte| Cell::new(char::from(*byte), false, pen));
+            return self.row.cells.extend(cells);
+        }
+        for ch in Chars(text) {
+            let len = self.row.cells.len();
+            match width(ch) {
+                0 => self.extras.combine(self.row, len.saturating_sub(1), ch),
+                _ if len >= self.cols => break,
+                1 => self.row.cells.push(Cell::new(ch, false, pen)),
+                _ => {
+                    let cell = Cell::new(ch, true, pen);
+                    self.row.cells.extend([cell, cell.tail()]);
+                }
+            }
+        }
+    }
+
+    fn control(&mut self, byte: u8, _: u64) {
+        if byte == 0 && self.row.cells.len() < self.cols {
+            self.row.cells.push(Cell::erased(self.pen));
+        }
+    }
+
+    fn csi(&mut self, csi: &Csi, _: Range<u64>) {
+        match csi.name() {
+            (0, 0, b'm') => self.pen = PenChange::of(csi).apply(self.pen),
+            (0, b'"', b'q') => self.pen = self.pen.with_protection(csi.param(0) == 1),
+            _ => {}
+        }
+    }
+
+    fn sequence(&mut self, sequence: Sequence<'_>, _: Range<u64>) {
+        if let Sequence::Osc { number: 8, body, .. } = sequence {
+            self.pen = self.extras.follow_link(self.pen, body);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Breaks lines again at another width, a row at a time.
+
+use crate::cell::{Cell, Row};
+
+pub(crate) struct Reflow {
+    cols: usize,
+    /// The finished rows.
+    pub rows: Vec<Row>,
+    /// The row being filled.
+    pub open: Row,
+    /// Whether the last row given goes on in the next.
+    joined: bool,
+    /// The erased cell that ended that row. It is mere padding if a wide character follows.
+    padding: Option<Cell>,
+}
+
+impl Reflow {
+    pub fn new(cols: usize) -> Reflow {
+        Reflow { cols, rows: Vec::new(), open: Row::default(), joined: false, padding: None }
+    }
+
+    /// Adds a row of a screen `width` wide; `goes_on` if the next row continues it. Returns where
+    /// its column `follow` now is: an index into `rows` and a column, which may be past the end.
+    pub fn push(
+        &mut self,
+        row: &Row,
+        width: usize,
+        goes_on: bool,
+        follow: usize,
+    ) -> (usize, usize) {
+        if let Some(padding) = self.padding.take().filter(|_| !row.get(0).is_wide()) {
+            self.add(padding);
+        }
+        if !std::mem::replace(&mut self.joined, goes_on) {
+            self.open.continues = row.continues;
+        }
+        if width == self.cols && self.open.cells.is_empty() {
+            self.rows.push(row.clone());
+            self.open.continues = goes_on;
+            return (self.rows.len() - 1, follow);
+        }
+        let text_len = if goes_on {
+            self.padding = Some(row.get(width - 1)).filter(|cell| cell.is_blank());
+            width - usize::from(self.padding.is_some())
+        } else {
+            row.cells.iter().rposition(|cell| !cell.is_blank()).map_or(0, |at| at + 1)
+        };
+        let mut followed = None;
+        for col in 0..text_len {
+            self.add(row.get(col));
+            if col == follow {
+                followed = Some((self.rows.len(), self.open.cells.len() - 1));
+            }
+        }
+        let followed = followed
+            .unwrap_or_else(|| (self.rows.len(), self.open.cells.len() + follow - text_len));
+        if !goes_on {
+            // Coloured blanks after the text stay as far as they fit, but make no new row.
+            let room = self.cols - self.open.cells.len();
+            self.open.cells.extend(row.cells.iter().skip(text_len).take(room));
+            self.rows.push(std::mem::take(&mut self.open));
+        }
+        followed
+    }
+
+    fn add(&mut self, cell: Cell) {
+        if self.open.cells.len() + cell.width() > self.cols {
+            let next = Row { cells: Vec::with_capacity(self.cols), continues: true };
+            self.rows.push(std::mem::replace(&mut self.open, next));
+        }
+        self.open.cells.push(cell);
+    }
+}

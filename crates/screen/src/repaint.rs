@@ -1,0 +1,177 @@
+//! Turns the model into the bytes that put another terminal in the same state.
+
+use ptyhost_protocol::Size;
+
+use crate::cell::{Cell, Row};
+use crate::charset::Charsets;
+use crate::history::Stored;
+use crate::model::{Model, SavedCursor, Screen};
+use crate::modes::{self, Modes};
+use crate::paint::Painter;
+use crate::put;
+use crate::style::Style;
+
+/// Homes and erases. Unlike ED 2, few terminals take this as a cue to add to their scrollback.
+const CLEAR: &[u8] = b"\x1b[H\x1b[J";
+
+/// The whole state, after the last `history` rows of history.
+pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<u8> {
+    let mut out = CLEAR.to_vec();
+    model.palette.write(&mut out);
+    model.titles.write(&mut out);
+    if let Some(directory) = &model.directory {
+        put!(out, "\x1b]7;{directory}\x1b\\");
+    }
+    model.modes.write_saved(&mut out);
+
+    let (shown, hidden) = (&model.screen, &model.hidden);
+    let primary = if model.on_alternate { hidden } else { shown };
+    // The alternate screen keeps these while it is not shown.
+    if !model.on_alternate
+        && (hidden.saved, &hidden.kitty) != (Default::default(), &Default::default())
+    {
+        out.extend_from_slice(b"\x1b[?1049h");
+        hidden.kitty.write(&mut out);
+        write_saved_cursor(&hidden.saved, b"\x1b7", &mut out);
+        out.extend_from_slice(b"\x1b[?1049l");
+    }
+
+    let mut painter = Painter::new(&mut out, model.cols, model.rows());
+    model.history.for_each(history, model.cols, stored, |row, extras| painter.row(row, extras));
+    primary.rows.iter().for_each(|row| painter.row(row, &model.extras));
+    painter.finish();
+    primary.kitty.write(&mut out);
+    write_tabs(primary, &mut out);
+    if model.on_alternate {
+        enter_alternate(model, &mut out);
+    }
+    write_saved_cursor(&shown.saved, b"\x1b7", &mut out);
+    write_margins(shown, &mut out);
+    write_cursor(model, &mut out);
+    out
+}
+
+/// Leaves the primary screen as the program did, and paints the alternate one.
+fn enter_alternate(model: &Model, out: &mut Vec<u8>) {
+    let (alternate, primary) = (&model.screen, &model.hidden);
+    write_margins(primary, out);
+    let saved = &primary.saved;
+    // In origin mode a cursor can be saved only inside the margins, where restoring would put it.
+    let y = if saved.origin {
+        saved.y.clamp(primary.top, primary.bottom) - primary.top
+    } else {
+        saved.y
+    };
+    write_saved_cursor(&SavedCursor { y, ..*saved }, b"\x1b[?1049h", out);
+    // Some terminals have one set of margins and tab stops for both screens.
+    if primary.has_margins() {
+        out.extend_from_slice(b"\x1b[r");
+    }
+    out.extend_from_slice(CLEAR);
+    let mut painter = Painter::new(out, model.cols, model.rows());
+    alternate.rows.iter().for_each(|row| painter.row(row, &model.extras));
+    painter.finish();
+    alternate.kitty.write(out);
+    write_tabs(alternate, out);
+}
+
+fn write_position(x: usize, y: usize, out: &mut Vec<u8>) {
+    match (x, y) {
+        (0, 0) => out.extend_from_slice(b"\x1b[H"),
+        (0, _) => put!(out, "\x1b[{}H", y + 1),
+        _ => put!(out, "\x1b[{};{}H", y + 1, x + 1),
+    }
+}
+
+/// Takes on the state of `saved`, writes `save`, and goes back to the default state.
+fn write_saved_cursor(saved: &SavedCursor, save: &[u8], out: &mut Vec<u8>) {
+    if saved.origin {
+        out.extend_from_slice(b"\x1b[?6h");
+    }
+    write_position(saved.x, saved.y, out);
+    Style::PLAIN.write_change(saved.pen, out);
+    Charsets::default().write_change(&saved.charsets, out);
+    out.extend_from_slice(save);
+    saved.charsets.write_change(&Charsets::default(), out);
+    saved.pen.write_change(Style::PLAIN, out);
+    if saved.origin {
+        out.extend_from_slice(b"\x1b[?6l");
+    }
+}
+
+fn write_margins(screen: &Screen, out: &mut Vec<u8>) {
+    if screen.has_margins() {
+        put!(out, "\x1b[{};{}r", screen.top + 1, screen.bottom + 1);
+    }
+}
+
+fn write_tabs(screen: &Screen, out: &mut Vec<u8>) {
+    if let Some(tabs) = &screen.tabs {
+        out.extend_from_slice(b"\x1b[3g");
+        (1..=tabs.len()).filter(|col| tabs[col - 1]).for_each(|col| put!(out, "\x1b[{col}G\x1bH"));
+    }
+}
+
+/// Writes the cursor's place, the modes and the pen.
+///
+/// No sequence sets a pending wrap, or what REP repeats and a combining mark joins. For those, the
+/// character before the cursor is written again.
+fn write_cursor(model: &Model, out: &mut Vec<u8>) {
+    let (screen, extras) = (&model.screen, &model.extras);
+    if model.modes.on::<{ modes::ORIGIN }>() {
+        out.extend_from_slice(b"\x1b[?6h");
+    }
+    let (y, row) = (screen.y - model.origin(), &screen.rows[screen.y]);
+    let rewritten = model.just_printed || screen.x == model.cols;
+    let x = if rewritten { row.start_of(screen.x - 1) } else { screen.x };
+    let cell = row.get(x);
+    let mut pen = Style::PLAIN;
+    write_position(x, y, out);
+    if rewritten && !model.just_printed {
+        extras.write_pen(&mut pen, cell.style(), out);
+        if !cell.is_blank() {
+            extras.write_text(cell, out);
+        } else if (0..x).all(|col| row.get(col) == cell) {
+            out.extend_from_slice(b" \x1b[1K");
+        } else {
+            out.push(b' ');
+        }
+    }
+    if model.just_printed && model.modes.insert {
+        put!(out, "\x1b[{}P", cell.width());
+    }
+    Modes::default().write_change(&model.modes, out);
+    Charsets::default().write_change(&model.charsets, out);
+    extras.write_pen(&mut pen, model.pen, out);
+    if model.just_printed {
+        extras.write_text(cell, out);
+    }
+}
+
+/// The part of the screen round the cursor that fits in `to`, and the modes that shape input.
+pub(crate) fn cropped(model: &Model, to: Size) -> Vec<u8> {
+    let (cols, rows) = (model.cols.min(to.cols.into()), model.rows().min(to.rows.into()));
+    let (x, y) = (model.screen.x.min(model.cols - 1), model.screen.y);
+    let (left, top) = ((x + 1).saturating_sub(cols), (y + 1).saturating_sub(rows));
+    let mut out = CLEAR.to_vec();
+    model.palette.write(&mut out);
+    // The terminal's own width decides whether EL may stand for a run of blanks.
+    let mut painter = Painter::new(&mut out, to.cols.into(), rows);
+    for row in model.screen.rows.range(top..top + rows) {
+        let cells = row.cells.iter().skip(left).take(cols + 1).copied().collect();
+        let mut part = Row { cells, continues: false };
+        if part.get(0).is_tail() {
+            part.cells[0] = Cell::erased(part.cells[0].style());
+        }
+        part.cut(cols, Style::PLAIN);
+        painter.row(&part, &model.extras);
+    }
+    painter.finish();
+    write_position(x - left, y - top, &mut out);
+    let mut wanted = model.modes.clone();
+    // No output follows that would end the update.
+    wanted.set(modes::SYNCHRONIZED, false);
+    Modes::default().write_change(&wanted, &mut out);
+    model.screen.kitty.write(&mut out);
+    out
+}

@@ -1,0 +1,166 @@
+//! The pass over all output as it arrives. It finds what the host must act on at once.
+
+use std::ops::Range;
+
+use base64::Engine;
+use ptyhost_protocol::Offset;
+use serde::{Deserialize, Serialize};
+
+use crate::csi::Csi;
+use crate::flood::Flood;
+use crate::query::Query;
+use crate::status::{BASE64, StatusReport};
+use crate::token::{BEL, ENQ, SI, SO, Sequence, Sink, number, split};
+use crate::unicode::printable;
+
+/// The text of a notification is cut to this.
+const MAX_NOTIFICATION_BYTES: usize = 512;
+
+/// Something in the output, and where it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Found {
+    /// Its first byte.
+    pub start: Offset,
+    /// The byte after its last.
+    pub end: Offset,
+    /// What it is.
+    pub what: Finding,
+}
+
+/// What the scanner looks for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    /// A sequence that would make a terminal reply. Viewers must not be sent it.
+    Query(Query),
+    /// The bell, once or many times with no other finding between.
+    Bell,
+    /// A desktop notification (OSC 9, 99 or 777), with its text.
+    Notification(String),
+    /// A shell's mark (OSC 133).
+    Prompt(PromptMark),
+    /// A program's status (OSC 7501). A full reset is reported as clearing every record.
+    Status(StatusReport),
+    /// The title may have changed.
+    Title,
+}
+
+/// Where a shell says that it is, in OSC 133.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PromptMark {
+    /// `A`: the prompt follows.
+    PromptStart,
+    /// `B`: the prompt is out, and the shell reads a command.
+    InputStart,
+    /// `C`: the command runs.
+    CommandStart,
+    /// `D`: the command has ended.
+    CommandEnd,
+}
+
+/// One call's worth of scanning.
+pub(crate) struct Scanner<'a> {
+    pub flood: &'a mut Flood,
+    pub found: &'a mut Vec<Found>,
+    /// The findings that earlier calls left in `found`.
+    pub earlier: usize,
+    /// Whether a line feed alone returns the carriage.
+    pub newline: bool,
+    /// The place after the last carriage return.
+    pub returned_at: u64,
+}
+
+impl Scanner<'_> {
+    fn report(&mut self, what: Finding, span: Range<u64>) {
+        let (start, end) = (Offset(span.start), Offset(span.end));
+        match self.found[self.earlier..].last_mut() {
+            Some(last) if matches!(what, Finding::Bell | Finding::Title) && last.what == what => {
+                last.end = end;
+            }
+            _ => self.found.push(Found { start, end, what }),
+        }
+    }
+
+    fn other_csi(&mut self, csi: &Csi, span: Range<u64>) {
+        if let Some(query) = Query::from_csi(csi) {
+            self.report(Finding::Query(query), span);
+        } else if csi.name() == (0, 0, b't') && csi.param(0) == 23 {
+            self.report(Finding::Title, span);
+        }
+    }
+}
+
+impl Sink for Scanner<'_> {
+    #[inline(always)]
+    fn text(&mut self, _: &[u8]) {}
+
+    #[inline(always)]
+    fn control(&mut self, byte: u8, at: u64) {
+        match byte {
+            b'\r' => self.returned_at = at + 1,
+            b'\n' => self.flood.line_feed(at + 1, self.newline || self.returned_at == at),
+            BEL => self.report(Finding::Bell, at..at + 1),
+            ENQ => self.report(Finding::Query(Query::UNANSWERED), at..at + 1),
+            SO | SI => self.flood.interrupt(at + 1),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn csi(&mut self, csi: &Csi, span: Range<u64>) {
+        match csi.name() {
+            (0, 0, b'm') => self.flood.sgr(csi),
+            (0, 0, b'K') => {}
+            (0, 0, b'@'..=b'Z') => self.flood.interrupt(span.end),
+            _ => {
+                self.flood.interrupt(span.end);
+                self.other_csi(csi, span);
+            }
+        }
+    }
+
+    fn sequence(&mut self, sequence: Sequence<'_>, span: Range<u64>) {
+        self.flood.interrupt(span.end);
+        let finding =
+            Query::from_sequence(sequence).map(Finding::Query).or_else(|| match sequence {
+                Sequence::Osc { number, body, .. } => command(number, body),
+                Sequence::Esc(0, b'c') => Some(Finding::Status(StatusReport::clear_all())),
+                _ => None,
+            });
+        if let Some(finding) = finding {
+            self.report(finding, span);
+        }
+    }
+}
+
+fn command(osc: u16, body: &[u8]) -> Option<Finding> {
+    let (first, rest) = split(body, b';');
+    let notify = |text: &[u8]| Some(Finding::Notification(printable(text, MAX_NOTIFICATION_BYTES)));
+    match (osc, first) {
+        (0 | 2, _) => Some(Finding::Title),
+        // ConEmu's commands, progress among them, start with a small number.
+        (9, _) if matches!(number(first), Some(1..=12)) => None,
+        (9, _) => notify(body),
+        (99, _) => notify(&kitty_notification(first, rest)?),
+        (777, b"notify") => match split(rest, b';') {
+            (text, b"") | (b"", text) => notify(text),
+            (title, text) => notify(&[title, b": ", text].concat()),
+        },
+        (133, b"A") => Some(Finding::Prompt(PromptMark::PromptStart)),
+        (133, b"B") => Some(Finding::Prompt(PromptMark::InputStart)),
+        (133, b"C") => Some(Finding::Prompt(PromptMark::CommandStart)),
+        (133, b"D") => Some(Finding::Prompt(PromptMark::CommandEnd)),
+        (7501, _) => StatusReport::parse(body).map(Finding::Status),
+        _ => None,
+    }
+}
+
+/// The text in one part of a kitty notification. Other parts carry icons, buttons or commands.
+fn kitty_notification(keys: &[u8], payload: &[u8]) -> Option<Vec<u8>> {
+    let value =
+        |key: &[u8]| keys.split(|byte| *byte == b':').find_map(|pair| pair.strip_prefix(key));
+    if payload.is_empty() || !matches!(value(b"p="), None | Some(b"title" | b"body")) {
+        return None;
+    }
+    if value(b"e=") == Some(b"1") { BASE64.decode(payload).ok() } else { Some(payload.to_vec()) }
+}

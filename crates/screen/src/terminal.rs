@@ -1,0 +1,300 @@
+//! The scanner, and the model that runs behind it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ptyhost_protocol::{Cursor, InputModes, Offset, Size, Theme};
+
+use crate::flood::Flood;
+use crate::history::{self, History, Stored};
+use crate::model::Model;
+use crate::query::Query;
+use crate::scanner::{Found, Scanner};
+use crate::token::Tokenizer;
+use crate::{repaint, text};
+
+/// The model catches up when this much that it must read is waiting.
+const MAX_BACKLOG: u64 = 64 << 10;
+/// The host catches up at least this often, so a flood with too few lines in it is never skipped.
+const LONGEST_WAIT: u64 = 8 << 20;
+/// The bytes read from the tape at a time.
+const READ_SIZE: u64 = 64 << 10;
+
+/// The output that has been scanned, for the model to read later.
+pub trait Tape {
+    /// Reads from `offset` into `buf` and returns how much it read, which may be less than fits.
+    /// Zero means that the bytes there are lost.
+    fn read_at(&self, offset: Offset, buf: &mut [u8]) -> usize;
+}
+
+/// All of the output, from offset zero.
+impl Tape for Vec<u8> {
+    fn read_at(&self, offset: Offset, buf: &mut [u8]) -> usize {
+        let rest = usize::try_from(offset.0).ok().and_then(|at| self.get(at..)).unwrap_or_default();
+        let len = rest.len().min(buf.len());
+        buf[..len].copy_from_slice(&rest[..len]);
+        len
+    }
+}
+
+/// All that [`Terminal::restore`] needs to carry on. The format is in `docs/terminal.md`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Checkpoint {
+    /// A repaint without history.
+    pub state: Vec<u8>,
+    /// The rows that have scrolled off, one to a line.
+    pub history: Vec<u8>,
+}
+
+/// One session's terminal.
+///
+/// [`scan`](Self::scan) sees all output at once and is cheap. The model reads it again from the
+/// [`Tape`] when it is needed, and skips what would only scroll by. Whatever describes the screen
+/// does so as of [`modelled`](Self::modelled).
+#[derive(Debug)]
+pub struct Terminal {
+    scanner: Tokenizer,
+    flood: Flood,
+    /// The place after the last carriage return that was scanned.
+    returned_at: u64,
+    reader: Tokenizer,
+    model: Model,
+    /// Kept apart from the model, to build a new one if it fails.
+    size: Size,
+    failure: Option<String>,
+}
+
+impl Terminal {
+    /// A blank terminal whose next output is at `at`. The size is brought within its limits.
+    ///
+    /// `newline` is for a program with no PTY to turn LF into CRLF: a line feed then always
+    /// returns the carriage too.
+    pub fn new(size: Size, at: Offset, newline: bool) -> Terminal {
+        let size = size.usable().unwrap_or(Size::DEFAULT);
+        Terminal {
+            scanner: Tokenizer::new(at.0, None),
+            flood: Flood::new(at.0),
+            returned_at: 0,
+            reader: Tokenizer::new(at.0, None),
+            model: Model::new(size, newline),
+            size,
+            failure: None,
+        }
+    }
+
+    /// The terminal of a checkpoint that was taken at `at`. Any bytes are safe as `state`.
+    pub fn restore(state: &[u8], size: Size, at: Offset, newline: bool) -> Terminal {
+        let mut terminal = Terminal::new(size, at, newline);
+        let mut tokenizer = Tokenizer::default();
+        terminal.contain(|terminal| tokenizer.feed(state, &mut terminal.model));
+        terminal.scanner = Tokenizer::new(at.0, tokenizer.inside());
+        terminal.reader = Tokenizer::new(at.0, tokenizer.inside());
+        terminal.model.history = History::stored_elsewhere();
+        terminal
+    }
+
+    /// Loads the newest rows of a restored terminal's history. Without them, a screen that grows
+    /// gets empty rows at the bottom rather than its last lines back at the top.
+    pub fn recall(&mut self, stored: Stored<'_>) {
+        self.model.history.recall(stored);
+    }
+
+    /// Scans the next bytes of output, which must be on the tape, and adds to `found`.
+    pub fn scan(&mut self, bytes: &[u8], found: &mut Vec<Found>) {
+        let mut scanner = Scanner {
+            flood: &mut self.flood,
+            earlier: found.len(),
+            found,
+            newline: self.model.always_newline,
+            returned_at: self.returned_at,
+        };
+        self.scanner.feed(bytes, &mut scanner);
+        self.returned_at = scanner.returned_at;
+    }
+
+    /// The end of what has been scanned.
+    pub fn scanned(&self) -> Offset {
+        Offset(self.scanner.fed())
+    }
+
+    /// How far viewers may be sent output. An unfinished character or sequence is held back, since
+    /// it may be a query, unless it has grown too long to be one.
+    pub fn settled(&self) -> Offset {
+        Offset(self.scanner.settled())
+    }
+
+    /// Runs the model over output that waiting would not make cheaper. Call it after each scan.
+    pub fn keep_up(&mut self, tape: &dyn Tape) {
+        let (modelled, settled) = (self.reader.settled(), self.scanner.settled());
+        if settled - modelled <= MAX_BACKLOG {
+            return;
+        }
+        let (run_start, lines) = self.flood.open_run();
+        let run_len = settled.saturating_sub(run_start);
+        if run_len > MAX_BACKLOG || run_start.saturating_sub(modelled) > MAX_BACKLOG {
+            self.catch_up(tape, Offset(run_start));
+        }
+        let too_few_lines = lines.saturating_mul(LONGEST_WAIT) / run_len.max(1) < self.lines_kept();
+        if run_len > MAX_BACKLOG && (too_few_lines || !self.model.scrolls_freely()) {
+            self.catch_up(tape, Offset(settled));
+        }
+    }
+
+    /// The lines that replace all of the screen and history, wherever the cursor starts.
+    fn lines_kept(&self) -> u64 {
+        (history::MAX_ROWS + 2 * usize::from(self.size.rows)) as u64
+    }
+
+    /// Runs the model up to `to` or [`settled`](Self::settled), whichever comes first. If `to` is
+    /// inside a character or a sequence, the model stops before that.
+    pub fn catch_up(&mut self, tape: &dyn Tape, to: Offset) {
+        let to = to.0.min(self.scanner.settled());
+        if to <= self.reader.settled() {
+            return;
+        }
+        if !self.contain(|terminal| terminal.advance(tape, to)) {
+            self.resume_at(to);
+        }
+        self.flood.forget(self.reader.settled());
+    }
+
+    fn advance(&mut self, tape: &dyn Tape, to: u64) {
+        let mut buffer = vec![0; (to - self.reader.fed()).min(READ_SIZE) as usize];
+        while let Some(skip) = self.flood.next_skip(self.reader.fed(), to, self.lines_kept()) {
+            self.read(tape, skip.from, &mut buffer);
+            if self.model.scrolls_freely() {
+                self.model.pen = skip.pen.apply(self.model.pen);
+                (self.model.screen.x, self.model.just_printed) = (0, false);
+                if !self.model.on_alternate {
+                    self.model.lines_scrolled += skip.lines;
+                }
+                self.reader = Tokenizer::new(skip.to, None);
+            } else {
+                self.read(tape, skip.to, &mut buffer);
+            }
+        }
+        self.read(tape, to, &mut buffer);
+        if to == self.scanner.settled() {
+            self.reader.close(&mut self.model);
+        }
+        self.reader.rewind();
+    }
+
+    fn read(&mut self, tape: &dyn Tape, to: u64, buffer: &mut [u8]) {
+        while self.reader.fed() < to {
+            let at = self.reader.fed();
+            let wanted = (to - at).min(buffer.len() as u64) as usize;
+            match tape.read_at(Offset(at), &mut buffer[..wanted]).min(wanted) {
+                0 => self.resume_at(at + wanted as u64),
+                len => self.reader.feed(&buffer[..len], &mut self.model),
+            }
+        }
+    }
+
+    /// Makes the model go on from `at` without what comes before.
+    fn resume_at(&mut self, at: u64) {
+        let in_step = at == self.scanner.fed();
+        self.reader = Tokenizer::new(at, self.scanner.inside().filter(|_| in_step));
+    }
+
+    /// Runs `work`. If it panics, the screen starts again blank, and the result is false.
+    fn contain(&mut self, work: impl FnOnce(&mut Terminal)) -> bool {
+        let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(self))) else { return true };
+        let message = panic.downcast_ref::<&str>().map(|text| text.to_string());
+        let message = message.or_else(|| panic.downcast_ref::<String>().cloned());
+        self.failure = Some(message.unwrap_or_else(|| "a panic with no message".to_owned()));
+        let blank = Model::new(self.size, self.model.always_newline);
+        let broken = std::mem::replace(&mut self.model, blank);
+        (self.model.history, self.model.lines_scrolled) = (broken.history, broken.lines_scrolled);
+        false
+    }
+
+    /// The offset that the model has reached.
+    pub fn modelled(&self) -> Offset {
+        Offset(self.reader.settled())
+    }
+
+    /// The message of the last panic that reset the model, once.
+    pub fn take_failure(&mut self) -> Option<String> {
+        self.failure.take()
+    }
+
+    /// The reply to the query that starts at `at`; empty if it gets none.
+    pub fn answer(&mut self, tape: &dyn Tape, query: &Query, at: Offset, theme: &Theme) -> Vec<u8> {
+        if query.0.needs_model() {
+            self.catch_up(tape, at);
+        }
+        query.0.answer(&self.model, theme)
+    }
+
+    /// Changes the size, within its limits. One with a side of zero is unknown and changes nothing.
+    pub fn resize(&mut self, size: Size) {
+        if let Some(size) = size.usable() {
+            self.size = size;
+            self.contain(|terminal| terminal.model.resize(size));
+        }
+    }
+
+    /// The size of the screen.
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// The cursor.
+    pub fn cursor(&self) -> Cursor {
+        self.model.cursor()
+    }
+
+    /// The window's title; empty if the program has set none.
+    pub fn title(&self) -> &str {
+        self.model.titles.window()
+    }
+
+    /// The modes that decide what keys send.
+    pub fn input_modes(&self) -> InputModes {
+        self.model.input_modes()
+    }
+
+    /// The rows that have entered history since this terminal was made or restored. It is a lower
+    /// bound once a flood has been skipped.
+    pub fn lines_scrolled(&self) -> u64 {
+        self.model.lines_scrolled
+    }
+
+    /// Bytes that put a terminal of this size in this one's state, and scroll the last `history`
+    /// rows into its own scrollback.
+    ///
+    /// That terminal must be in its default modes, as it is after [`Undo::take`](crate::Undo::take),
+    /// but may show anything.
+    pub fn repaint(&self, history: usize, stored: Stored<'_>) -> Vec<u8> {
+        let mut out = repaint::repaint(&self.model, history, stored);
+        if let Some(kind) = self.reader.inside() {
+            out.extend_from_slice(kind.opener());
+        }
+        out
+    }
+
+    /// Like [`repaint`](Self::repaint) for a terminal that is too small for live output: the cells
+    /// round the cursor that fit, the cursor and the input modes.
+    pub fn cropped(&self, to: Size) -> Vec<u8> {
+        repaint::cropped(&self.model, to.usable().unwrap_or(self.size))
+    }
+
+    /// The last `history` rows of history and then the screen, each row a line without its trailing
+    /// blanks. With `ansi`, each line carries its own styles and links.
+    pub fn text(&self, history: usize, ansi: bool, stored: Stored<'_>) -> String {
+        text::text(&self.model, history, ansi, stored)
+    }
+
+    /// The state and all of history.
+    pub fn checkpoint(&self, stored: Stored<'_>) -> Checkpoint {
+        let history = self.model.history.all(stored).into_owned();
+        Checkpoint { state: self.repaint(0, stored), history }
+    }
+
+    /// Frees history and spare memory, now that [`Stored`] gives the history of the last checkpoint.
+    /// The model must not have run or been resized since that was taken.
+    pub fn history_stored(&mut self) {
+        self.model.history.release();
+        self.model.shrink();
+    }
+}

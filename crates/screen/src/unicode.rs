@@ -1,0 +1,90 @@
+//! UTF-8 and the widths of characters.
+
+use unicode_width::UnicodeWidthChar;
+
+pub(crate) const ZERO_WIDTH_JOINER: char = '\u{200d}';
+
+pub(crate) fn is_continuation(byte: u8) -> bool {
+    byte & 0xc0 == 0x80
+}
+
+/// The length of the character that `lead` begins; one if it begins none.
+pub(crate) fn char_len(lead: u8) -> usize {
+    match lead {
+        0xc2..=0xdf => 2,
+        0xe0..=0xef => 3,
+        0xf0..=0xf4 => 4,
+        _ => 1,
+    }
+}
+
+/// How many bytes at the end of `bytes` begin a character that is not all there.
+pub(crate) fn unfinished_len(bytes: &[u8]) -> usize {
+    let lead = bytes.iter().rev().take(3).position(|byte| !is_continuation(*byte));
+    lead.map(|back| back + 1).filter(|len| char_len(bytes[bytes.len() - len]) > *len).unwrap_or(0)
+}
+
+/// The characters of some bytes. Bytes that are not UTF-8 are left out.
+pub(crate) struct Chars<'a>(pub &'a [u8]);
+
+impl Iterator for Chars<'_> {
+    type Item = char;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<char> {
+        let low = |byte: u8| u32::from(byte & 0x3f);
+        loop {
+            let (code, least, rest) = match *self.0 {
+                [] => return None,
+                [a @ ..0x80, ref rest @ ..] => (u32::from(a), 0, rest),
+                [a @ 0xe0..=0xef, b @ 0x80..=0xbf, c @ 0x80..=0xbf, ref rest @ ..] => {
+                    (u32::from(a & 0xf) << 12 | low(b) << 6 | low(c), 0x800, rest)
+                }
+                [a @ 0xc2..=0xdf, b @ 0x80..=0xbf, ref rest @ ..] => {
+                    (u32::from(a & 0x1f) << 6 | low(b), 0x80, rest)
+                }
+                [
+                    a @ 0xf0..=0xf4,
+                    b @ 0x80..=0xbf,
+                    c @ 0x80..=0xbf,
+                    d @ 0x80..=0xbf,
+                    ref rest @ ..,
+                ] => (u32::from(a & 7) << 18 | low(b) << 12 | low(c) << 6 | low(d), 0x1_0000, rest),
+                [_, ref rest @ ..] => (0, 1, rest),
+            };
+            self.0 = rest;
+            if let Some(ch) = char::from_u32(code).filter(|_| code >= least) {
+                return Some(ch);
+            }
+        }
+    }
+}
+
+/// `bytes` as text that is safe inside a string sequence: no controls, at most `limit` bytes.
+pub(crate) fn printable(bytes: &[u8], limit: usize) -> String {
+    let mut text: String = Chars(bytes).filter(|ch| !ch.is_control()).collect();
+    text.truncate(text.floor_char_boundary(limit));
+    text
+}
+
+/// The number of cells that a terminal gives `ch`: none, one or two.
+#[inline(always)]
+pub(crate) fn width(ch: char) -> usize {
+    match ch {
+        ..'\u{300}' | '\u{2500}'..='\u{259f}' => 1,
+        '\u{4e00}'..='\u{9fff}' => 2,
+        _ => listed_width(ch),
+    }
+}
+
+fn listed_width(ch: char) -> usize {
+    ch.width().unwrap_or(1).min(2)
+}
+
+/// Whether terminals are known to disagree on the width of `ch`: the emoji, in the main.
+pub(crate) fn is_doubtful(ch: char) -> bool {
+    match ch {
+        '\u{2300}'..='\u{2bff}' => width(ch) == 2,
+        _ => matches!(ch, '\u{1f000}'..='\u{1ffff}'),
+    }
+}

@@ -79,7 +79,7 @@ fn mode_state(model: &Model, private: bool, mode: u16) -> Option<bool> {
         (false, 4) => Some(model.modes.insert),
         (false, 20) => Some(model.modes.newline),
         (false, _) => None,
-        (true, 47 | 1047 | 1049) => Some(model.on_alternate),
+        (true, 47 | 1047 | 1049) => Some(model.on_alternate()),
         (true, _) => model.modes.get(mode),
     }
 }

@@ -29,6 +29,19 @@ impl Cell {
         Cell(pen.background().0)
     }
 
+    /// What `pen` leaves in the last column when a wide character does not fit there.
+    pub fn padding(pen: Style) -> Cell {
+        if pen.marks_spaces() { Cell::new(' ', false, pen) } else { Cell::erased(pen) }
+    }
+
+    /// Whether this is the [`Cell::padding`] that `next` would leave. Links are not told apart, since
+    /// each row of history numbers its own.
+    pub fn pads(self, next: Cell) -> bool {
+        let padding = Cell::padding(next.style());
+        let unnumbered = |cell: Cell| Style(cell.0).with_link(cell.style().link().min(1));
+        next.is_wide() && unnumbered(self) == unnumbered(padding)
+    }
+
     /// What is left of a wide character when `pen` writes over its other half.
     #[inline]
     fn orphan(pen: Style) -> Cell {
@@ -49,6 +62,12 @@ impl Cell {
     #[inline]
     pub fn is_blank(self) -> bool {
         self.0 & !Style::BITS == 0
+    }
+
+    /// Whether it is blank or holds a space.
+    #[inline]
+    pub fn is_space(self) -> bool {
+        matches!(self.ascii_in(self.style()), Some(0 | b' '))
     }
 
     #[inline]

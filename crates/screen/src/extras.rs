@@ -128,7 +128,7 @@ impl Extras {
             return;
         }
         pen.write_change(to, out);
-        if pen.link() != to.link() {
+        if pen.link() != to.link() && self.links.get(pen.link()) != self.links.get(to.link()) {
             let link = if to.link() == 0 { ";" } else { self.links.get(to.link()) };
             out.extend_from_slice(b"\x1b]8;");
             out.extend_from_slice(link.as_bytes());

@@ -85,11 +85,14 @@ impl<'a> Painter<'a> {
     fn wrap(&mut self, above: Cell, cells: &[Cell], extras: &Extras) -> usize {
         self.feed_lines();
         let first = cells.first().copied().unwrap_or_default();
-        let padded = first.is_wide() && above == Cell::erased(first.style());
-        if above.is_blank() {
+        let padded = above.pads(first);
+        let is_short = self.col < self.cols;
+        if is_short {
             self.move_to(self.cols - 1);
+        } else if padded {
+            put!(self.out, "\x1b[{}G", self.cols);
         }
-        if !first.is_blank() && (padded || !above.is_blank()) {
+        if !first.is_blank() && (padded || !is_short) {
             (self.col, self.unsure) = (0, false);
             let painted = self.glyphs(0, &cells[..first.width()], extras);
             let has_gaps = cells.len() < self.cols || cells.contains(&Cell::EMPTY);
@@ -100,13 +103,13 @@ impl<'a> Painter<'a> {
             return painted;
         }
         // Only text wraps, so spaces stand in for what is missing and are then erased.
-        if above.is_blank() {
+        if is_short {
             extras.write_pen(&mut self.pen, above.style(), self.out);
             self.out.push(b' ');
         }
         extras.write_pen(&mut self.pen, Style::PLAIN, self.out);
         self.out.extend_from_slice(b" \r\x1b[X");
-        if above.is_blank() && self.height > 1 {
+        if is_short && self.height > 1 {
             extras.write_pen(&mut self.pen, above.style(), self.out);
             put!(self.out, "\x1b[A\x1b[{}G\x1b[X\x1b[B\r", self.cols);
         }
@@ -146,7 +149,8 @@ impl<'a> Painter<'a> {
         let doubtful = cell.cluster().is_some() || is_doubtful(cell.char());
         // A move between two emoji could split what the terminal would draw as one.
         let mut joiner = [0; 4];
-        let joined = self.out.ends_with(ZERO_WIDTH_JOINER.encode_utf8(&mut joiner).as_bytes());
+        let joined = !cell.char().is_ascii()
+            && self.out.ends_with(ZERO_WIDTH_JOINER.encode_utf8(&mut joiner).as_bytes());
         if col != self.col || !(doubtful || joined) {
             self.move_to(col);
         }

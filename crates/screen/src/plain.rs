@@ -149,7 +149,11 @@ impl Line {
         {
             removed += width;
         }
-        removed
+        if removed > count {
+            // Half of a wide character is left.
+            self.after.push(b' ');
+        }
+        removed.min(count)
     }
 
     fn forward(&mut self, count: usize) {

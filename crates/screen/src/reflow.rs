@@ -10,7 +10,7 @@ pub(crate) struct Reflow {
     pub open: Row,
     /// Whether the last row given goes on in the next.
     joined: bool,
-    /// The erased cell that ended that row. It is mere padding if a wide character follows.
+    /// The space that ended that row, which may be mere padding before a wide character.
     padding: Option<Cell>,
 }
 
@@ -28,8 +28,11 @@ impl Reflow {
         goes_on: bool,
         follow: usize,
     ) -> (usize, usize) {
-        if let Some(padding) = self.padding.take().filter(|_| !row.get(0).is_wide()) {
-            self.add(padding);
+        let first = row.get(0);
+        if let Some(last) = self.padding.take()
+            && !(last.pads(first) || (last.is_blank() && first.is_wide()))
+        {
+            self.add(last);
         }
         if !std::mem::replace(&mut self.joined, goes_on) {
             self.open.continues = row.continues;
@@ -40,7 +43,7 @@ impl Reflow {
             return (self.rows.len() - 1, follow);
         }
         let text_len = if goes_on {
-            self.padding = Some(row.get(width - 1)).filter(|cell| cell.is_blank());
+            self.padding = Some(row.get(width - 1)).filter(|cell| cell.is_space());
             width - usize::from(self.padding.is_some())
         } else {
             row.cells.iter().rposition(|cell| !cell.is_blank()).map_or(0, |at| at + 1)

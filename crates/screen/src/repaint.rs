@@ -25,9 +25,9 @@ pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<
     model.modes.write_saved(&mut out);
 
     let (shown, hidden) = (&model.screen, &model.hidden);
-    let primary = if model.on_alternate { hidden } else { shown };
+    let primary = if model.on_alternate() { hidden } else { shown };
     // The alternate screen keeps these while it is not shown.
-    if !model.on_alternate
+    if !model.on_alternate()
         && (hidden.saved, &hidden.kitty) != (Default::default(), &Default::default())
     {
         out.extend_from_slice(b"\x1b[?1049h");
@@ -42,8 +42,8 @@ pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<
     painter.finish();
     primary.kitty.write(&mut out);
     write_tabs(primary, &mut out);
-    if model.on_alternate {
-        enter_alternate(model, &mut out);
+    if let Some(mode) = model.alternate_mode {
+        enter_alternate(model, mode, &mut out);
     }
     write_saved_cursor(&shown.saved, b"\x1b7", &mut out);
     write_margins(shown, &mut out);
@@ -52,17 +52,20 @@ pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<
 }
 
 /// Leaves the primary screen as the program did, and paints the alternate one.
-fn enter_alternate(model: &Model, out: &mut Vec<u8>) {
+fn enter_alternate(model: &Model, mode: u16, out: &mut Vec<u8>) {
     let (alternate, primary) = (&model.screen, &model.hidden);
-    write_margins(primary, out);
-    let saved = &primary.saved;
-    // In origin mode a cursor can be saved only inside the margins, where restoring would put it.
-    let y = if saved.origin {
-        saved.y.clamp(primary.top, primary.bottom) - primary.top
+    if mode == 1049 {
+        write_margins(primary, out);
+        // In origin mode, addresses count from the margin; the cursor was inside it when it was saved.
+        let top = if primary.saved.origin { primary.top } else { 0 };
+        let saved = SavedCursor { y: primary.saved.y - top, ..primary.saved };
+        write_saved_cursor(&saved, b"\x1b[?1049h", out);
     } else {
-        saved.y
-    };
-    write_saved_cursor(&SavedCursor { y, ..*saved }, b"\x1b[?1049h", out);
+        write_saved_cursor(&primary.saved, b"\x1b7", out);
+        write_margins(primary, out);
+        write_position(primary.x, primary.y, out);
+        put!(out, "\x1b[?{mode}h");
+    }
     // Some terminals have one set of margins and tab stops for both screens.
     if primary.has_margins() {
         out.extend_from_slice(b"\x1b[r");
@@ -131,10 +134,8 @@ fn write_cursor(model: &Model, out: &mut Vec<u8>) {
         extras.write_pen(&mut pen, cell.style(), out);
         if !cell.is_blank() {
             extras.write_text(cell, out);
-        } else if (0..x).all(|col| row.get(col) == cell) {
-            out.extend_from_slice(b" \x1b[1K");
         } else {
-            out.push(b' ');
+            out.extend_from_slice(b" \x1b[1K");
         }
     }
     if model.just_printed && model.modes.insert {

@@ -63,6 +63,11 @@ impl Style {
         Style(self.0 & color_bits(BACKGROUND_AT))
     }
 
+    /// Whether a space in this style shows more than its background.
+    pub fn marks_spaces(self) -> bool {
+        self.0 & (INVERSE | STRUCK | OVERLINED | UNDERLINE) != 0 || self.link() != 0
+    }
+
     /// The number of the link; zero for none.
     #[inline]
     pub fn link(self) -> usize {
@@ -101,7 +106,7 @@ impl Style {
             }
         }
         // Some terminals drop protection at SGR 0, so it is set again after any SGR.
-        if to.is_protected() && changed != 0 {
+        if to.is_protected() && changed & (RENDITION | PROTECTED) != 0 {
             out.extend_from_slice(b"\x1b[1\"q");
         } else if changed & PROTECTED != 0 {
             out.extend_from_slice(b"\x1b[\"q");

@@ -164,7 +164,7 @@ impl Terminal {
             if self.model.scrolls_freely() {
                 self.model.pen = skip.pen.apply(self.model.pen);
                 (self.model.screen.x, self.model.just_printed) = (0, false);
-                if !self.model.on_alternate {
+                if !self.model.on_alternate() {
                     self.model.lines_scrolled += skip.lines;
                 }
                 self.reader = Tokenizer::new(skip.to, None);

@@ -16,10 +16,7 @@ pub(crate) fn text(model: &Model, history: usize, ansi: bool, stored: Stored<'_>
 }
 
 fn line(row: &Row, extras: &Extras, ansi: bool, out: &mut Vec<u8>) {
-    let shows = |cell: &Cell| {
-        let is_space = matches!(cell.ascii_in(cell.style()), Some(0 | b' '));
-        !is_space || (ansi && cell.style() != Style::PLAIN)
-    };
+    let shows = |cell: &Cell| !cell.is_space() || (ansi && cell.style() != Style::PLAIN);
     let len = row.cells.iter().rposition(shows).map_or(0, |at| at + 1);
     let mut pen = Style::PLAIN;
     for &cell in row.cells[..len].iter().filter(|cell| !cell.is_tail()) {

@@ -11,11 +11,14 @@ use crate::modes::{self, KittyStack, MAX_KITTY_DEPTH, Modes};
 use crate::palette::Palette;
 use crate::put;
 use crate::title::Titles;
-use crate::token::{CAN, Sequence, Sink, Tokenizer, split};
+use crate::token::{Sequence, Sink, Tokenizer, split};
 
 /// Modes that the model does not have but some terminals do: side margins, grapheme clusters,
 /// resize reports and Windows' key records.
 const FOREIGN_MODES: [u16; 4] = [69, 2027, 2048, 9001];
+
+/// Ends any sequence: CAN, then ST, since not every terminal lets CAN end a string.
+const CANCEL: &[u8] = b"\x18\x1b\\";
 
 /// Follows all that is written to a terminal, to undo what it set.
 #[derive(Debug, Default)]
@@ -65,23 +68,22 @@ impl Undo {
     /// The bytes that undo all that was fed, after which tracking starts afresh. They leave the
     /// cursor where it is, except that leaving the alternate screen restores it as usual.
     pub fn take(&mut self) -> Vec<u8> {
-        let Undo { tokenizer, changes } = std::mem::take(self);
         let mut out = Vec::new();
-        if tokenizer.unfinished() > 0 {
-            // Not every terminal lets CAN end a string.
-            out.push(CAN);
-            out.extend_from_slice(b"\x1b\\");
+        if self.tokenizer.unfinished() > 0 {
+            out.extend_from_slice(CANCEL);
+            // A string that lacks only the last byte of its terminator takes effect all the same.
+            self.feed(CANCEL);
         }
-        changes.write_undo(&mut out);
+        std::mem::take(self).changes.write_undo(&mut out);
         out
     }
 
     /// The bytes that undo whatever a program may have set, for when that is not known.
     pub fn everything() -> Vec<u8> {
-        let mut out = vec![CAN];
+        let mut out = CANCEL.to_vec();
         let kitty = format!("\x1b[<{MAX_KITTY_DEPTH}u\x1b[=0u");
         // Entering first saves the cursor, so leaving does not move it on the primary screen.
-        put!(out, "\x1b\\{kitty}\x1b[?1049h{kitty}\x1b[r\x1b[?1049l{kitty}");
+        put!(out, "{kitty}\x1b[?1049h{kitty}\x1b[r\x1b[?1049l{kitty}");
         put!(out, "\x1b[m\x1b(B\x1b)B\x1b*B\x1b+B\x0f\x1b]104\x1b\\");
         [110, 111, 112, 117, 119].iter().for_each(|osc| put!(out, "\x1b]{osc}\x1b\\"));
         let changes = Changes {

@@ -77,8 +77,27 @@ pub(crate) fn width(ch: char) -> usize {
     }
 }
 
+/// `unicode-width` measures text as it is shaped. Terminals go by `wcwidth`, so where glibc's and
+/// xterm.js's agree on something else, that is used: spacing marks, above all, take a cell.
 fn listed_width(ch: char) -> usize {
-    ch.width().unwrap_or(1).min(2)
+    let code = u32::from(ch);
+    match ch.width().unwrap_or(1) {
+        0 => match code {
+            0x890 | 0x891 | 0x9be | 0x9d7 | 0xb3e | 0xb57 | 0xbbe | 0xbd7 | 0xcc0 | 0xcc2 => 1,
+            0xcc7..=0xccb | 0xcd5 | 0xcd6 | 0xd3e | 0xd4e | 0xd57 | 0xdcf | 0xddf | 0x1715 => 1,
+            0x1b35 | 0x1b3b | 0x1b3d | 0x1b43 | 0x1b44 | 0x1baa | 0x1bf2 | 0x1bf3 | 0xa8fa => 1,
+            0xa953 | 0xa9c0 | 0xffa0 | 0x111c0..=0x111c3 | 0x11235 | 0x1133e | 0x1134d => 1,
+            0x11357 | 0x114b0 | 0x114bd | 0x115af | 0x116b6 | 0x11930 | 0x1193d | 0x1193f => 1,
+            0x11941 | 0x11a84..=0x11a89 | 0x11d46 | 0x1d165 | 0x1d166 | 0x1d16d..=0x1d172 => 1,
+            0x302e | 0x302f | 0x3164 => 2,
+            _ => 0,
+        },
+        1 => usize::from(!matches!(code, 0x2d7f | 0xfff9..=0xfffb | 0x1171e | 0x13430..=0x13438)),
+        _ => match code {
+            0x17a4 | 0x17d8 | 0x2630..=0x2637 | 0x268a..=0x268f | 0x1d300..=0x1d376 => 1,
+            _ => 2,
+        },
+    }
 }
 
 /// Whether terminals are known to disagree on the width of `ch`: the emoji, in the main.

@@ -103,7 +103,7 @@ impl KeyScanner {
 
     /// When to call [`Self::scan`] with no bytes, to release an unfinished sequence.
     pub fn deadline(&self) -> Option<Instant> {
-        let is_short = self.sequence.len() <= 2 && !self.among_replies;
+        let is_short = self.sequence.len() <= 2 && self.sequence != b"\x1b]" && !self.among_replies;
         let hold = if is_short { SHORT_HOLD } else { LONG_HOLD };
         self.last_input.filter(|_| self.forwarded < self.sequence.len()).map(|last| last + hold)
     }

@@ -37,8 +37,7 @@ impl Sink for Model {
             (0, 0, b'm') => self.pen = PenChange::of(csi).apply(self.pen),
             (0, 0, b'H' | b'f') => self.move_to(csi.count(1) - 1, self.origin() + csi.count(0) - 1),
             (0, 0, b'K') => self.erase_in_line(csi.param(0), false),
-            (0, 0, _) => self.standard(csi),
-            _ => self.extension(csi),
+            _ => self.other(csi),
         }
         self.just_printed = false;
     }
@@ -54,6 +53,17 @@ impl Sink for Model {
 }
 
 impl Model {
+    fn other(&mut self, csi: &Csi) {
+        if (csi.private, csi.intermediate) == (0, 0) {
+            self.standard(csi)
+        } else {
+            self.extension(csi)
+        }
+        if self.screen.x == self.cols {
+            self.anchor_pending_wrap();
+        }
+    }
+
     /// A control sequence with no private marker and no intermediate byte.
     fn standard(&mut self, csi: &Csi) {
         let (count, pen, cols) = (csi.count(0), self.pen, self.cols);
@@ -118,15 +128,15 @@ impl Model {
         self.modes.set(mode, on);
         match (mode, on) {
             (ORIGIN, _) => self.move_to(0, 0),
-            (47 | 1047, _) => self.switch_screen(on),
+            (47 | 1047, _) => self.switch_screen(mode, on),
             (1048, true) => self.save_cursor(),
             (1048, false) => self.restore_cursor(),
             (1049, true) => {
                 self.save_cursor();
-                self.switch_screen(true);
+                self.switch_screen(mode, true);
             }
             (1049, false) => {
-                self.switch_screen(false);
+                self.switch_screen(mode, false);
                 self.restore_cursor();
             }
             _ => {}

@@ -9,7 +9,7 @@ use crate::history::History;
 impl Model {
     /// Scrolls the region by a row, which enters history if it leaves the top of the primary screen.
     pub(super) fn scroll_off_top(&mut self) {
-        if self.screen.top == 0 && !self.on_alternate {
+        if self.screen.top == 0 && !self.on_alternate() {
             self.history.push(&self.screen.rows[0], self.cols, &self.extras);
             self.lines_scrolled += 1;
         }
@@ -63,7 +63,7 @@ impl Model {
         if self.is_in_region() {
             let shift = if insert { Row::insert } else { Row::delete };
             for row in self.screen.rows.range_mut(self.screen.top..=self.screen.bottom) {
-                shift(row, x.min(self.cols - 1), count, self.pen, self.cols);
+                shift(row, x.min(self.cols - 1), count, self.pen.background(), self.cols);
                 row.continues = false;
             }
         }
@@ -106,10 +106,21 @@ impl Model {
                 0..y
             }
             2 => 0..self.rows(),
-            3 if !self.on_alternate => return self.history = History::default(),
+            3 if !self.on_alternate() => return self.history = History::default(),
             _ => return,
         };
         whole_rows.for_each(|y| self.erase(y, 0..self.cols, true, selective));
+    }
+
+    /// A repaint can leave a wrap pending only by writing in the last column, and erase that again
+    /// only with the whole row. So a blank that has been moved there becomes a space.
+    pub(super) fn anchor_pending_wrap(&mut self) {
+        let row = &mut self.screen.rows[self.screen.y];
+        let last = row.get(self.cols - 1);
+        if last.is_blank() && (0..self.cols).any(|x| row.get(x) != last) {
+            let space = Cell::new(' ', false, last.style());
+            row.write(self.cols - 1, [space].into_iter(), last.style());
+        }
     }
 
     /// DECALN: fills the screen with `E`.

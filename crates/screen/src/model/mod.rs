@@ -74,7 +74,8 @@ pub(crate) struct Model {
     /// The screen that is shown, and the other one.
     pub screen: Screen,
     pub hidden: Screen,
-    pub on_alternate: bool,
+    /// The mode that switched to the alternate screen, while it is shown.
+    pub alternate_mode: Option<u16>,
     pub pen: Style,
     pub charsets: Charsets,
     pub modes: Modes,
@@ -103,6 +104,11 @@ impl Model {
     #[inline]
     pub fn rows(&self) -> usize {
         self.screen.rows.len()
+    }
+
+    #[inline]
+    pub fn on_alternate(&self) -> bool {
+        self.alternate_mode.is_some()
     }
 
     pub fn size(&self) -> Size {
@@ -152,13 +158,14 @@ impl Model {
     }
 
     /// Shows the alternate screen, which starts erased, or the primary one.
-    fn switch_screen(&mut self, alternate: bool) {
-        if alternate == self.on_alternate {
+    fn switch_screen(&mut self, mode: u16, alternate: bool) {
+        if alternate == self.on_alternate() {
             return;
         }
-        self.on_alternate = alternate;
+        self.alternate_mode = alternate.then_some(mode);
         std::mem::swap(&mut self.screen, &mut self.hidden);
         (self.screen.x, self.screen.y) = (self.hidden.x, self.hidden.y);
+        self.hidden.x = self.hidden.x.min(self.cols - 1);
         if alternate {
             self.screen.open(self.hidden.rows.len(), self.cols, Cell::erased(self.pen));
         } else {

@@ -103,7 +103,7 @@ impl Model {
         }
         let (x, y) = (self.screen.x, self.screen.y);
         if x < self.cols {
-            self.screen.rows[y].erase(x..self.cols, self.pen);
+            self.screen.rows[y].write(x, [Cell::padding(self.pen)].into_iter(), self.pen);
         }
         self.screen.x = 0;
         self.index();

@@ -21,8 +21,8 @@ impl Model {
         let (cols, rows) = (usize::from(size.cols), usize::from(size.rows));
         let (shown, hidden) = (std::mem::take(&mut self.screen), std::mem::take(&mut self.hidden));
         let (mut primary, mut alternate) =
-            if self.on_alternate { (hidden, shown) } else { (shown, hidden) };
-        if self.on_alternate {
+            if self.on_alternate() { (hidden, shown) } else { (shown, hidden) };
+        if self.on_alternate() {
             crop(&mut alternate, cols, rows);
         }
         self.reflow(&mut primary, cols, rows);
@@ -36,7 +36,7 @@ impl Model {
             }
         }
         (self.screen, self.hidden) =
-            if self.on_alternate { (alternate, primary) } else { (primary, alternate) };
+            if self.on_alternate() { (alternate, primary) } else { (primary, alternate) };
         (self.cols, self.just_printed) = (cols, false);
         self.collect_extras();
     }
@@ -44,6 +44,8 @@ impl Model {
     fn reflow(&mut self, screen: &mut Screen, cols: usize, rows: usize) {
         // A taller screen takes rows back from history only if the cursor is on its last row.
         let at_bottom = screen.y + 1 == screen.rows.len();
+        let saved_here =
+            (screen.saved.x, screen.saved.y) == (screen.x.min(self.cols - 1), screen.y);
         if rows < screen.rows.len() || !at_bottom {
             screen.rows.resize_with(rows.max(screen.y + 1), Row::default);
         }
@@ -87,9 +89,14 @@ impl Model {
         screen.rows = new.into();
         screen.y = cursor.0 - top;
         // Text that now ends at the edge goes on in the next row, not over its last character.
-        let after_text = cursor.1 == cols && !screen.rows[screen.y].get(cols - 1).is_blank();
+        let after_text = !self.on_alternate()
+            && cursor.1 == cols
+            && !screen.rows[screen.y].get(cols - 1).is_blank();
         screen.x = if after_text { cols } else { cursor.1.min(cols - 1) };
         screen.saved.y = saved_row.saturating_sub(top);
+        if saved_here {
+            (screen.saved.x, screen.saved.y) = (screen.x, screen.y);
+        }
     }
 }
 

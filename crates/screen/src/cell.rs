@@ -97,6 +97,12 @@ impl Cell {
         ((self.0 ^ style.0) >> 7 == 0).then_some(self.0 as u8)
     }
 
+    /// The low byte of the character.
+    #[inline]
+    pub fn char_byte(self) -> u8 {
+        self.0 as u8
+    }
+
     /// The number of the cluster, if the character has combining marks.
     #[inline]
     pub fn cluster(self) -> Option<usize> {
@@ -162,7 +168,7 @@ impl Row {
 
     /// Removes a wide character that lies across the left edge of `col`.
     #[inline]
-    fn sever(&mut self, col: usize, pen: Style) {
+    pub fn sever(&mut self, col: usize, pen: Style) {
         if self.get(col).is_tail() {
             self.cells[col - 1..=col].fill(Cell::orphan(pen));
         }
@@ -189,7 +195,11 @@ impl Row {
 
     /// Opens `count` cells at `col`; those pushed past `width` are lost.
     pub fn insert(&mut self, col: usize, count: usize, pen: Style, width: usize) {
-        self.sever(col, pen);
+        if self.get(col).is_tail() {
+            // The right half moves on, and keeps its looks.
+            let halves = [Cell::orphan(pen), Cell::orphan(self.cells[col].style())];
+            self.cells[col - 1..=col].copy_from_slice(&halves);
+        }
         self.cells.resize(self.cells.len().max(col), Cell::EMPTY);
         self.cells.splice(col..col, std::iter::repeat_n(Cell::erased(pen), count.min(width - col)));
         self.cut(width, pen);

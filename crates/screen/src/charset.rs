@@ -51,6 +51,10 @@ impl Charsets {
         self.sets[self.active] == ASCII
     }
 
+    pub fn g0_is_ascii(&self) -> bool {
+        self.sets[0] == ASCII
+    }
+
     pub fn translate(&self, ch: char) -> char {
         match (self.sets[self.active], ch) {
             (GRAPHICS, '`'..='~') => LINE_DRAWING[ch as usize - '`' as usize],

@@ -5,8 +5,8 @@
 
 use crate::cell::{Cell, Row};
 use crate::style::{MAX_LINK, Style};
-use crate::token::{MAX_SEQUENCE, split};
-use crate::unicode::printable;
+use crate::token::MAX_SEQUENCE;
+use crate::unicode::{printable, push_char};
 
 /// Marks past this many bytes in one cell are dropped.
 const MAX_CLUSTER_BYTES: usize = 64;
@@ -75,12 +75,11 @@ pub(crate) struct Extras {
 impl Extras {
     /// The pen after `OSC 8 ; body`.
     pub fn follow_link(&mut self, pen: Style, body: &[u8]) -> Style {
-        let (_, address) = split(body, b';');
-        if address.is_empty() {
-            return pen.with_link(0);
-        }
         // Leave room to write it back with the longer terminator.
         let link = printable(body, MAX_SEQUENCE - b"\x1b]8;\x1b\\".len());
+        if link.split_once(';').is_none_or(|(_, address)| address.is_empty()) {
+            return pen.with_link(0);
+        }
         pen.with_link(self.links.add(link, MAX_LINK).unwrap_or(0))
     }
 
@@ -107,26 +106,23 @@ impl Extras {
     }
 
     /// Writes the text of a cell.
-    #[inline]
+    #[inline(always)]
     pub fn write_text(&self, cell: Cell, out: &mut Vec<u8>) {
         match self.cluster(cell) {
             Some(cluster) => out.extend_from_slice(cluster.as_bytes()),
-            None => {
-                let mut bytes = [0; 4];
-                let unused = 4 - cell.char().encode_utf8(&mut bytes).len();
-                // A copy of fixed length is a single store.
-                out.extend_from_slice(&bytes);
-                out.truncate(out.len() - unused);
-            }
+            None => push_char(cell.char(), out),
         }
     }
 
     /// Writes what takes a terminal from `pen` to `to`, and makes that the pen.
-    #[inline]
+    #[inline(always)]
     pub fn write_pen(&self, pen: &mut Style, to: Style, out: &mut Vec<u8>) {
-        if *pen == to {
-            return;
+        if *pen != to {
+            self.write_other_pen(std::mem::replace(pen, to), to, out);
         }
+    }
+
+    fn write_other_pen(&self, pen: Style, to: Style, out: &mut Vec<u8>) {
         pen.write_change(to, out);
         if pen.link() != to.link() && self.links.get(pen.link()) != self.links.get(to.link()) {
             let link = if to.link() == 0 { ";" } else { self.links.get(to.link()) };
@@ -134,7 +130,6 @@ impl Extras {
             out.extend_from_slice(link.as_bytes());
             out.extend_from_slice(b"\x1b\\");
         }
-        *pen = to;
     }
 
     pub fn is_due(&self) -> bool {

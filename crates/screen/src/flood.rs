@@ -1,12 +1,14 @@
 //! Finds the parts of a flood that the model need never read.
 //!
-//! A *run* is output with nothing but text, harmless controls, SGR and EL. Once enough lines of it
+//! A *run* is output with nothing but text, harmless controls, SGR, EL and the `ESC ( B` with
+//! which terminfo begins a reset of the pen. Once enough lines of it
 //! have scrolled by, the screen and history hold nothing of what came before, so the model can jump
 //! to the start of those lines if it is told what happened to the pen on the way.
 
 use std::collections::VecDeque;
 
 use crate::csi::Csi;
+use crate::skim::Skimmed;
 use crate::style::PenChange;
 
 /// The bytes between two places that the model may jump to.
@@ -64,6 +66,17 @@ impl Flood {
     #[inline(always)]
     pub fn sgr(&mut self, csi: &Csi) {
         self.pen.add(csi);
+    }
+
+    /// Notes output with no move of the cursor in it.
+    pub fn pass(&mut self, skimmed: &Skimmed<'_>) {
+        self.lines += memchr::memchr_iter(b'\n', skimmed.bytes).count() as u64;
+        let mut change = PenChange::default();
+        skimmed.sgrs_backwards(|sgr| {
+            change = change.after(PenChange::of(sgr));
+            !change.is_total()
+        });
+        self.pen = change.after(self.pen);
     }
 
     /// Notes a line feed that ends at `end`; `returned` if the cursor is now in the first column.

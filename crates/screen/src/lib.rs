@@ -35,6 +35,7 @@ mod record;
 mod reflow;
 mod repaint;
 mod scanner;
+mod skim;
 mod status;
 mod style;
 mod terminal;

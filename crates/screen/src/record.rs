@@ -26,16 +26,36 @@ pub(crate) fn encode(row: &Row, cols: usize, extras: &Extras, out: &mut Vec<u8>)
     let mut cells = row.used();
     while let [first, ..] = *cells {
         extras.write_pen(&mut pen, first.style(), out);
-        let run = cells.iter().position(|cell| cell.ascii_in(pen).is_none()).unwrap_or(cells.len());
-        if run > 0 {
-            out.extend(cells[..run].iter().map(|cell| cell.ascii_in(pen).unwrap_or(0)));
-            cells = &cells[run..];
+        let len = if first.ascii_in(pen).is_some() {
+            write_ascii(cells, pen, out)
         } else {
             extras.write_text(first, out);
-            cells = &cells[first.width()..];
-        }
+            first.width()
+        };
+        cells = &cells[len..];
     }
     out.push(b'\n');
+}
+
+/// Appends the first of `cells`, which is ASCII or blank and in `style`, with some like it that
+/// follow, and returns how many. It works in blocks, since a loop that ends with each word is mispredicted.
+#[inline(always)]
+fn write_ascii(cells: &[Cell], style: Style, out: &mut Vec<u8>) -> usize {
+    const BLOCK: usize = 8;
+    let Some(block) = cells.first_chunk::<BLOCK>() else {
+        out.push(cells[0].char_byte());
+        return 1;
+    };
+
+    let (mut bytes, mut fitting) = (0, 0_u32);
+    for (at, cell) in block.iter().enumerate() {
+        bytes |= u64::from(cell.char_byte()) << (8 * at);
+        fitting |= u32::from(cell.ascii_in(style).is_some()) << at;
+    }
+    let len = fitting.trailing_ones() as usize;
+    out.extend_from_slice(&bytes.to_le_bytes());
+    out.truncate(out.len() - (BLOCK - len));
+    len
 }
 
 /// A record taken apart.

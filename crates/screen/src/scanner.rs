@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::csi::Csi;
 use crate::flood::Flood;
 use crate::query::Query;
+use crate::skim::Skimmed;
 use crate::status::{BASE64, StatusReport};
-use crate::token::{BEL, ENQ, SI, SO, Sequence, Sink, number, split};
+use crate::token::{BEL, ENQ, SI, SO, Sequence, Sink, Skimmer, number, split};
 use crate::unicode::printable;
 
 /// The text of a notification is cut to this.
@@ -90,6 +91,21 @@ impl Scanner<'_> {
     }
 }
 
+impl Skimmer for Scanner<'_> {
+    fn skim(&mut self, skimmed: &Skimmed<'_>, at: u64) -> bool {
+        let end = at + skimmed.bytes.len() as u64;
+        if skimmed.moved {
+            self.flood.interrupt(end);
+        } else {
+            self.flood.pass(skimmed);
+        }
+        if skimmed.bytes.ends_with(b"\r") {
+            self.returned_at = end;
+        }
+        true
+    }
+}
+
 impl Sink for Scanner<'_> {
     #[inline(always)]
     fn text(&mut self, _: &[u8]) {}
@@ -120,6 +136,9 @@ impl Sink for Scanner<'_> {
     }
 
     fn sequence(&mut self, sequence: Sequence<'_>, span: Range<u64>) {
+        if let Sequence::Esc(b'(', b'B') = sequence {
+            return;
+        }
         self.flood.interrupt(span.end);
         let finding =
             Query::from_sequence(sequence).map(Finding::Query).or_else(|| match sequence {

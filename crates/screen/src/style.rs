@@ -199,6 +199,20 @@ impl PenChange {
         Style(pen.0 & !self.touched | self.value)
     }
 
+    /// This change, with `earlier` made before it.
+    #[inline]
+    pub fn after(self, earlier: PenChange) -> PenChange {
+        PenChange {
+            touched: self.touched | earlier.touched,
+            value: self.apply(Style(earlier.value)).0,
+        }
+    }
+
+    /// Whether the pen that it starts from no longer matters.
+    pub fn is_total(self) -> bool {
+        self.touched == RENDITION
+    }
+
     /// Adds the effect of one more sequence.
     #[inline(always)]
     pub fn add(&mut self, sgr: &Csi) {
@@ -300,7 +314,8 @@ fn extended_color(subs: &[u16], following: &[u16]) -> (Option<u32>, usize) {
     match (subs, following) {
         ([], [5, index @ ..]) => (Some(INDEXED | byte(index, 0)), 2),
         ([], [2, rgb @ ..]) => (direct(rgb), 4),
-        ([], _) => (None, 1),
+        // The values of an unknown kind of colour must not be taken for attributes.
+        ([], _) => (None, 5),
         ([5, index @ ..], _) => (Some(INDEXED | byte(index, 0)), 0),
         // The standard has a colour space before the three values; many programs leave it out.
         ([2, rgb @ ..], _) => (direct(&rgb[usize::from(rgb.len() > 3)..]), 0),

@@ -107,7 +107,7 @@ impl Terminal {
             newline: self.model.always_newline,
             returned_at: self.returned_at,
         };
-        self.scanner.feed(bytes, &mut scanner);
+        self.scanner.skim(bytes, &mut scanner);
         self.returned_at = scanner.returned_at;
     }
 
@@ -173,8 +173,10 @@ impl Terminal {
             }
         }
         self.read(tape, to, &mut buffer);
-        if to == self.scanner.settled() {
-            self.reader.close(&mut self.model);
+        if to == self.scanner.settled() && self.reader.settled() < to {
+            // The last token is known to have ended only from the unfinished one after it.
+            self.reader.feed(self.scanner.carried(), &mut self.model);
+            self.resume_at(to);
         }
         self.reader.rewind();
     }
@@ -192,8 +194,8 @@ impl Terminal {
 
     /// Makes the model go on from `at` without what comes before.
     fn resume_at(&mut self, at: u64) {
-        let in_step = at == self.scanner.fed();
-        self.reader = Tokenizer::new(at, self.scanner.inside().filter(|_| in_step));
+        let in_step = at == self.scanner.settled();
+        self.reader = Tokenizer::new(at, self.scanner.overlong().filter(|_| in_step));
     }
 
     /// Runs `work`. If it panics, the screen starts again blank, and the result is false.
@@ -267,7 +269,7 @@ impl Terminal {
     /// but may show anything.
     pub fn repaint(&self, history: usize, stored: Stored<'_>) -> Vec<u8> {
         let mut out = repaint::repaint(&self.model, history, stored);
-        if let Some(kind) = self.reader.inside() {
+        if let Some(kind) = self.reader.overlong() {
             out.extend_from_slice(kind.opener());
         }
         out

@@ -10,8 +10,9 @@ use crate::model::TAB_WIDTH;
 use crate::modes::{self, KittyStack, MAX_KITTY_DEPTH, Modes};
 use crate::palette::Palette;
 use crate::put;
+use crate::skim::Skimmed;
 use crate::title::Titles;
-use crate::token::{Sequence, Sink, Tokenizer, split};
+use crate::token::{Sequence, Sink, Skimmer, Tokenizer, split};
 
 /// Modes that the model does not have but some terminals do: side margins, grapheme clusters,
 /// resize reports and Windows' key records.
@@ -62,7 +63,7 @@ struct Rendition {
 impl Undo {
     /// Follows the next bytes written to the terminal.
     pub fn feed(&mut self, bytes: &[u8]) {
-        self.tokenizer.feed(bytes, &mut self.changes);
+        self.tokenizer.skim(bytes, &mut self.changes);
     }
 
     /// The bytes that undo all that was fed, after which tracking starts afresh. They leave the
@@ -208,6 +209,19 @@ impl Rendition {
             out.extend_from_slice(b"\x1b[\"q");
         }
         self.charsets.write_change(&Charsets::default(), out);
+    }
+}
+
+impl Skimmer for Changes {
+    fn skim(&mut self, skimmed: &Skimmed<'_>, _: u64) -> bool {
+        if !self.rendition.charsets.g0_is_ascii() {
+            return false;
+        }
+        skimmed.sgrs_backwards(|sgr| {
+            self.csi(sgr, 0..0);
+            false
+        });
+        true
     }
 }
 

@@ -60,6 +60,16 @@ impl Iterator for Chars<'_> {
     }
 }
 
+/// Appends `ch` in UTF-8. Copies of a fixed length need no call to `memcpy`.
+#[inline(always)]
+pub(crate) fn push_char(ch: char, out: &mut Vec<u8>) {
+    match *ch.encode_utf8(&mut [0; 4]).as_bytes() {
+        [a, b, c] => out.extend_from_slice(&[a, b, c]),
+        [a, b] => out.extend_from_slice(&[a, b]),
+        ref bytes => out.extend_from_slice(bytes),
+    }
+}
+
 /// `bytes` as text that is safe inside a string sequence: no controls, at most `limit` bytes.
 pub(crate) fn printable(bytes: &[u8], limit: usize) -> String {
     let mut text: String = Chars(bytes).filter(|ch| !ch.is_control()).collect();

@@ -139,9 +139,12 @@ impl Model {
         if self.modes.on::<{ modes::ORIGIN }>() { self.screen.top } else { 0 }
     }
 
-    /// Whether enough lines of text would push out all that the screen and history now hold.
+    /// Whether enough lines of a flood would push out all that the screen and history now hold, and
+    /// change nothing else but the pen.
     pub fn scrolls_freely(&self) -> bool {
-        !self.screen.has_margins() && !self.modes.on::<{ modes::REVERSE_WRAP }>()
+        self.charsets.g0_is_ascii()
+            && !self.screen.has_margins()
+            && !self.modes.on::<{ modes::REVERSE_WRAP }>()
     }
 
     /// Gives back the memory that is not in use.

@@ -89,6 +89,7 @@ impl Model {
         }
         let (x, row) = (self.screen.x, &mut self.screen.rows[self.screen.y]);
         if self.modes.insert {
+            row.sever(x, self.pen);
             row.insert(x, width, self.pen, self.cols);
         }
         row.write(x, [cell, cell.tail()].into_iter().take(width), self.pen);

@@ -9,7 +9,8 @@ fn flood(rng: &mut Rng, lines: usize, ending: &str) -> String {
     const PIECES: [&str; 9] =
         ["text ", "界", "\t", "\x08", "\r", "\x1b[K", "e\u{301}", "\x1b[32m", "\x1b[39m"];
     // These are seldom, so that one in the skipped part is often the last of its kind.
-    const RARE: [&str; 6] = ["\x1b[1m", "\x1b[44m", "\x1b[m", "\x1b[4:3m", "\x1b[22;49m", "\n"];
+    const RARE: [&str; 7] =
+        ["\x1b(B\x1b[m", "\x1b[1m", "\x1b[44m", "\x1b[m", "\x1b[4:3m", "\x1b[22;49m", "\n"];
     let mut text = String::new();
     for line in 0..lines {
         text += &line.to_string();

@@ -29,7 +29,15 @@ const WORDS: [&str; 14] = [
     "👩\u{200d}💻",
     "─│#",
 ];
-const RENDITIONS: [&str; 30] = [
+const RENDITIONS: &[&str] = &[
+    "6",
+    "38;5",
+    "38;2;300",
+    "48;7;1",
+    "4:0",
+    "4:9",
+    "1;;3",
+    "38:2::1:2:3;1",
     "",
     "0",
     "1",
@@ -63,7 +71,25 @@ const RENDITIONS: [&str; 30] = [
 ];
 const MODES: [&str; 12] =
     ["?1", "?25", "?45", "?66", "?1000", "?1002", "?1004", "?1006", "?1016", "?2004", "?2026", "4"];
-const ANYWHERE: [&str; 34] = [
+const ANYWHERE: &[&str] = &[
+    "\x0c",
+    "\x1b[23t",
+    "\x1b[m\x1b[2T",
+    "\x1b[D\x1b[2'}",
+    "\x1b[D\x1b['~",
+    "\x1b[3`",
+    "\x1b[2a",
+    "\x1b[2;3f",
+    "\x1b[?J",
+    "\x1b[?2K",
+    "\x1b[m\x1b[1\"qkept\x1b[0\"q",
+    "\x1b[20h\n\x1b[20l",
+    "\x1b*A\x1bn",
+    "\x1b+0\x1bo",
+    "\x7f",
+    "\0",
+    "\u{85}",
+    "°",
     "\r",
     "\n",
     "\r\n",
@@ -99,7 +125,8 @@ const ANYWHERE: [&str; 34] = [
     "\x1b[3\r1m",
     "\u{9b}32m",
 ];
-const FULL_ONLY: [&str; 29] = [
+const FULL_ONLY: &[&str] = &[
+    "\x1b[38:2:1:2:3m",
     "\x1b[?7l",
     "\x1b[?7h",
     "\x1b7",
@@ -150,7 +177,7 @@ impl Generator {
     }
 
     fn rendition(&mut self) -> String {
-        format!("\x1b[{}m", self.pick(&RENDITIONS))
+        format!("\x1b[{}m", self.pick(RENDITIONS))
     }
 
     fn margins(&mut self) -> String {
@@ -160,7 +187,7 @@ impl Generator {
     fn token(&mut self) -> String {
         match self.rng.u8(..100) {
             ..30 => self.pick(&WORDS).repeat(self.rng.usize(1..4)),
-            30..48 => self.pick(&ANYWHERE).into(),
+            30..48 => self.pick(ANYWHERE).into(),
             48..58 => self.rendition(),
             58..64 => self.position(),
             64..76 => {
@@ -179,7 +206,7 @@ impl Generator {
             90 => self
                 .pick(&["\x1b[3J", "\x1b[3g", "\x1b[!p", "\x1b[?25h\x1bc", "\x1b[m\x1b#8"])
                 .into(),
-            91..96 if self.dialect == Dialect::Full => self.pick(&FULL_ONLY).into(),
+            91..96 if self.dialect == Dialect::Full => self.pick(FULL_ONLY).into(),
             91..94 => self.portable_detour(),
             _ => self.pick(&WORDS).into(),
         }

@@ -165,3 +165,15 @@ fn lines_are_reflowed_as_xterm_js_reflows_them() {
     };
     assert_exact(&seeds(100).map(case).collect::<Vec<_>>());
 }
+
+#[test]
+fn malformed_sequences_end_where_xterm_js_ends_them() {
+    const BYTES: &[u8] =
+        b"\x1b\x1b\x1b[[[]]P_X^;;:?>0123 $mHCK\\\x07\x18\r\n\xc2\xc2\x9b\x9c\x9d\xf5\x95\x7fyz";
+    let case = |seed| {
+        let mut rng = Rng::with_seed(seed);
+        let bytes: Vec<u8> = (0..60).map(|_| BYTES[rng.usize(..BYTES.len())]).collect();
+        with_random_cuts(Script::of(size(9, 4), [&bytes[..], b"\x18."].concat()), seed, 2)
+    };
+    assert_exact(&seeds(300).map(case).collect::<Vec<_>>());
+}

@@ -4,10 +4,16 @@
 //! sequence ends. A sequence takes effect whole or not at all: an unfinished one is kept as bytes
 //! and parsed again when more arrive.
 
+mod grammar;
+
 use std::ops::Range;
 
-use crate::csi::{Csi, SEVERAL};
-use crate::unicode::{char_len, is_continuation, unfinished_len};
+use grammar::{Head, head, string, string_end, text_len};
+pub(crate) use grammar::{number, split};
+
+use crate::csi::Csi;
+use crate::skim::Skimmed;
+use crate::unicode::unfinished_len;
 
 /// The longest sequence that is kept and understood. A longer one is passed over as it arrives.
 pub(crate) const MAX_SEQUENCE: usize = 4096;
@@ -24,7 +30,7 @@ const SUB: u8 = 0x1a;
 pub(crate) const ESC: u8 = 0x1b;
 pub(crate) const DEL: u8 = 0x7f;
 /// In UTF-8, the first byte of the C1 controls, and of U+00A0 to U+00BF.
-const C1_LEAD: u8 = 0xc2;
+pub(crate) const C1_LEAD: u8 = 0xc2;
 
 /// An escape sequence other than a control sequence.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +54,12 @@ pub(crate) trait Sink {
     fn control(&mut self, byte: u8, at: u64);
     fn csi(&mut self, csi: &Csi, span: Range<u64>);
     fn sequence(&mut self, sequence: Sequence<'_>, span: Range<u64>);
+}
+
+/// A sink that has no use for most output, token by token.
+pub(crate) trait Skimmer: Sink {
+    /// Takes the tokens at `at` all at once, or returns false to be given them one by one.
+    fn skim(&mut self, skimmed: &Skimmed<'_>, at: u64) -> bool;
 }
 
 /// The kinds of sequence that can outgrow [`MAX_SEQUENCE`], by what ends them.
@@ -115,10 +127,15 @@ impl Tokenizer {
         self.fed() - self.overlong.map_or(self.at, |(_, start)| start)
     }
 
+    /// The kind of sequence that is being passed over.
+    pub fn overlong(&self) -> Option<Overlong> {
+        self.overlong.map(|(kind, _)| kind)
+    }
+
     /// The kind of sequence that the last byte given leaves open.
     pub fn inside(&self) -> Option<Overlong> {
         let open = self.carry.first() == Some(&ESC);
-        self.overlong.map(|(kind, _)| kind).or_else(|| open.then(|| Overlong::of(&self.carry)))
+        self.overlong().or_else(|| open.then(|| Overlong::of(&self.carry)))
     }
 
     /// Goes back to [`Self::settled`]: the bytes after it will be given again.
@@ -126,14 +143,9 @@ impl Tokenizer {
         self.carry = Vec::new();
     }
 
-    /// Ends the open token, for a caller who knows that a new sequence comes next.
-    pub fn close(&mut self, sink: &mut impl Sink) {
-        if !self.carry.is_empty() {
-            let end = self.fed();
-            self.feed(b"\x1b[", sink);
-            self.rewind();
-            self.at = end;
-        }
+    /// The bytes after [`Self::settled`].
+    pub fn carried(&self) -> &[u8] {
+        &self.carry
     }
 
     pub fn feed(&mut self, mut bytes: &[u8], sink: &mut impl Sink) {
@@ -160,6 +172,29 @@ impl Tokenizer {
         self.carry.extend_from_slice(&bytes[used..]);
     }
 
+    /// Like [`Self::feed`], and faster.
+    pub fn skim(&mut self, mut bytes: &[u8], sink: &mut impl Skimmer) {
+        // How much to tokenize before trying again. It grows while skimming gains little.
+        let mut patience = 1;
+        while !bytes.is_empty() {
+            patience = (patience * 4).min(MAX_SEQUENCE);
+            if self.unfinished() == 0 {
+                let skimmed = Skimmed::of(bytes);
+                let len = skimmed.bytes.len();
+                if len > 0 && sink.skim(&skimmed, self.at) {
+                    self.at += len as u64;
+                    bytes = &bytes[len..];
+                    patience = if len >= 64 { 1 } else { patience };
+                }
+            }
+            // Stopping before one of these is nearly always stopping between tokens.
+            let later = bytes.get(patience..).and_then(|later| memchr::memchr2(ESC, b'\n', later));
+            let (now, rest) = bytes.split_at(later.map_or(bytes.len(), |at| patience + at));
+            self.feed(now, sink);
+            bytes = rest;
+        }
+    }
+
     /// Hands out every whole token of `bytes` and returns their length.
     #[inline(never)]
     fn run(&mut self, bytes: &[u8], sink: &mut impl Sink) -> usize {
@@ -175,6 +210,9 @@ impl Tokenizer {
                 {
                     at += len + 2;
                     sink.csi(&self.csi, place..base + at as u64);
+                } else if let [ESC, set @ b'('..=b'+', last @ b'0'..=b'~', ..] = *window {
+                    at += 3;
+                    sink.sequence(Sequence::Esc(set, last), place..place + 3);
                 } else if let Some(len) = self.sequence(window, place, sink) {
                     at += len;
                 } else if window.len() == MAX_SEQUENCE {
@@ -256,120 +294,4 @@ impl Tokenizer {
         }
         Some(end)
     }
-}
-
-/// A sequence up to its final byte, which for a string is only the introducer.
-enum Head {
-    Esc(u8, u8),
-    /// Holds the place of the parameters.
-    Csi(usize),
-    Cancelled,
-}
-
-fn head(bytes: &[u8]) -> Option<(Head, usize)> {
-    let (mut params, mut intermediate) = (None, 0);
-    let mut at = 0;
-    loop {
-        let mut byte = *bytes.get(at)?;
-        at += 1;
-        if byte == C1_LEAD && matches!(bytes.get(at)?, 0x80..=0x9f) {
-            (params, intermediate, byte) = (None, 0, bytes[at] - 0x40);
-            at += 1;
-        }
-        match (byte, params) {
-            (ESC, _) => (params, intermediate) = (None, 0),
-            (CAN | SUB, _) => return Some((Head::Cancelled, at)),
-            (0x80.., _) => {
-                let end = at - 1 + char_len(byte);
-                while at < end && is_continuation(*bytes.get(at)?) {
-                    at += 1;
-                }
-                return Some((Head::Cancelled, at));
-            }
-            (..b' ' | DEL, _) | (..b'@', Some(_)) => {}
-            (_, Some(params)) => return Some((Head::Csi(params), at)),
-            (..b'0', None) => intermediate = if intermediate == 0 { byte } else { SEVERAL },
-            (b'[', None) if intermediate == 0 => params = Some(at),
-            (_, None) => return Some((Head::Esc(intermediate, byte), at)),
-        }
-    }
-}
-
-/// Reads the string after the introducer `kind`, and returns it with its length.
-fn string(kind: u8, bytes: &[u8]) -> Option<(Sequence<'_>, usize)> {
-    let end = string_end(bytes, kind == b']')?;
-    let terminator = match bytes[end..] {
-        [ESC] => return None,
-        [ESC, b'\\', ..] | [C1_LEAD, 0x9c, ..] => 2,
-        [ESC, ..] => 0,
-        [BEL, ..] => 1,
-        [C1_LEAD, ..] => return Some((Sequence::Ignored, end)),
-        _ => return Some((Sequence::Ignored, end + 1)),
-    };
-    let body = &bytes[..end];
-    let sequence = match kind {
-        b']' => {
-            let (name, body) = split(body, b';');
-            let bell = terminator == 1;
-            number(name).map_or(Sequence::Ignored, |number| Sequence::Osc { number, body, bell })
-        }
-        b'P' => Sequence::Dcs(body),
-        b'_' => Sequence::Apc(body),
-        _ => Sequence::Ignored,
-    };
-    Some((sequence, end + terminator))
-}
-
-/// The place of the first byte that ends a string.
-fn string_end(bytes: &[u8], bell_ends: bool) -> Option<usize> {
-    let mut at = 0;
-    loop {
-        at += text_len(&bytes[at..]);
-        match *bytes.get(at)? {
-            ESC | CAN | SUB | C1_LEAD => return Some(at),
-            BEL if bell_ends => return Some(at),
-            _ => at += 1,
-        }
-    }
-}
-
-/// The number of bytes before the first C0 control, DEL or C1 control.
-#[inline(always)]
-fn text_len(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    // A borrow can set a wrong bit, but only above a right one, and only the lowest is used.
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let mut at = 0;
-    loop {
-        while let Some(word) = bytes[at..].first_chunk() {
-            let word = u64::from_le_bytes(*word);
-            let stops = (below(word, b' ') | equal(word, DEL) | equal(word, C1_LEAD)) & (ONES << 7);
-            if stops != 0 {
-                at += stops.trailing_zeros() as usize / 8;
-                break;
-            }
-            at += 8;
-        }
-        match bytes[at..] {
-            [] | [..b' ' | DEL, ..] | [C1_LEAD, 0x80..=0x9f, ..] => return at,
-            _ => at += 1,
-        }
-    }
-}
-
-/// The bytes before the first `separator` and those after it, which are none if it is missing.
-pub(crate) fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
-    match bytes.iter().position(|byte| *byte == separator) {
-        Some(at) => (&bytes[..at], &bytes[at + 1..]),
-        None => (bytes, &[]),
-    }
-}
-
-/// A decimal number with nothing round it.
-pub(crate) fn number(digits: &[u8]) -> Option<u16> {
-    let add = |sum: u16, digit: &u8| {
-        sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)? as u16)
-    };
-    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
 }

@@ -1,0 +1,126 @@
+//! Where each kind of token ends.
+
+use super::{BEL, C1_LEAD, CAN, DEL, ESC, MAX_SEQUENCE, SUB, Sequence};
+use crate::csi::SEVERAL;
+use crate::unicode::{char_len, is_continuation, printable};
+
+/// A sequence up to its final byte, which for a string is only the introducer.
+pub(super) enum Head {
+    Esc(u8, u8),
+    /// Holds the place of the parameters.
+    Csi(usize),
+    Cancelled,
+}
+
+pub(super) fn head(bytes: &[u8]) -> Option<(Head, usize)> {
+    let (mut params, mut intermediate) = (None, 0);
+    let mut at = 0;
+    loop {
+        let mut byte = *bytes.get(at)?;
+        at += 1;
+        if byte == C1_LEAD && matches!(bytes.get(at)?, 0x80..=0x9f) {
+            (params, intermediate, byte) = (None, 0, bytes[at] - 0x40);
+            at += 1;
+        }
+        match (byte, params) {
+            (ESC, _) => (params, intermediate) = (None, 0),
+            (CAN | SUB, _) => return Some((Head::Cancelled, at)),
+            (0x80.., _) => {
+                let (start, end) = (at - 1, at - 1 + char_len(byte));
+                while at < end && is_continuation(*bytes.get(at)?) {
+                    at += 1;
+                }
+                // Bytes that are not UTF-8 are dropped here as they are in text.
+                if str::from_utf8(&bytes[start..at]).is_ok() {
+                    return Some((Head::Cancelled, at));
+                }
+            }
+            (..b' ' | DEL, _) | (..b'@', Some(_)) => {}
+            (_, Some(params)) => return Some((Head::Csi(params), at)),
+            (..b'0', None) => intermediate = if intermediate == 0 { byte } else { SEVERAL },
+            (b'[', None) if intermediate == 0 => params = Some(at),
+            (_, None) => return Some((Head::Esc(intermediate, byte), at)),
+        }
+    }
+}
+
+/// Reads the string after the introducer `kind`, and returns it with its length.
+pub(super) fn string(kind: u8, bytes: &[u8]) -> Option<(Sequence<'_>, usize)> {
+    let end = string_end(bytes, kind == b']')?;
+    let terminator = match bytes[end..] {
+        [ESC] => return None,
+        [ESC, b'\\', ..] | [C1_LEAD, 0x9c, ..] => 2,
+        [ESC, ..] => 0,
+        [BEL, ..] => 1,
+        [C1_LEAD, ..] => return Some((Sequence::Ignored, end)),
+        _ => return Some((Sequence::Ignored, end + 1)),
+    };
+    let body = &bytes[..end];
+    let sequence = match kind {
+        b']' => {
+            let (name, body) = split(body, b';');
+            let bell = terminator == 1;
+            number(name)
+                .or_else(|| number(printable(name, MAX_SEQUENCE).as_bytes()))
+                .map_or(Sequence::Ignored, |number| Sequence::Osc { number, body, bell })
+        }
+        b'P' => Sequence::Dcs(body),
+        b'_' => Sequence::Apc(body),
+        _ => Sequence::Ignored,
+    };
+    Some((sequence, end + terminator))
+}
+
+/// The place of the first byte that ends a string.
+pub(super) fn string_end(bytes: &[u8], bell_ends: bool) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += text_len(&bytes[at..]);
+        match *bytes.get(at)? {
+            ESC | CAN | SUB | C1_LEAD => return Some(at),
+            BEL if bell_ends => return Some(at),
+            _ => at += 1,
+        }
+    }
+}
+
+/// The number of bytes before the first C0 control, DEL or C1 control.
+#[inline(always)]
+pub(super) fn text_len(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    // A borrow can set a wrong bit, but only above a right one, and only the lowest is used.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let mut at = 0;
+    loop {
+        while let Some(word) = bytes[at..].first_chunk() {
+            let word = u64::from_le_bytes(*word);
+            let stops = (below(word, b' ') | equal(word, DEL) | equal(word, C1_LEAD)) & (ONES << 7);
+            if stops != 0 {
+                at += stops.trailing_zeros() as usize / 8;
+                break;
+            }
+            at += 8;
+        }
+        match bytes[at..] {
+            [] | [..b' ' | DEL, ..] | [C1_LEAD, 0x80..=0x9f, ..] => return at,
+            _ => at += 1,
+        }
+    }
+}
+
+/// The bytes before the first `separator` and those after it, which are none if it is missing.
+pub(crate) fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    match bytes.iter().position(|byte| *byte == separator) {
+        Some(at) => (&bytes[..at], &bytes[at + 1..]),
+        None => (bytes, &[]),
+    }
+}
+
+/// A decimal number with nothing round it.
+pub(crate) fn number(digits: &[u8]) -> Option<u16> {
+    let add = |sum: u16, digit: &u8| {
+        sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)? as u16)
+    };
+    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+}

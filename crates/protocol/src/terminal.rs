@@ -70,9 +70,10 @@ impl Size {
         })
     }
 
-    /// Whether a screen of size `other` fits on one of this size.
-    pub fn holds(self, other: Size) -> bool {
-        self.cols >= other.cols && self.rows >= other.rows
+    /// The part of a screen of size `screen` that this one can show, unless that is all of it.
+    pub fn crop(self, screen: Size) -> Option<Size> {
+        let part = Size { cols: self.cols.min(screen.cols), rows: self.rows.min(screen.rows) };
+        (part != screen).then_some(part)
     }
 }
 

@@ -1,0 +1,132 @@
+//! `attach --json`: a view for a frontend in any language.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use ptyhost_client::protocol::Theme;
+use ptyhost_client::{Error, Result, Session, View, ViewEvent, ViewOptions};
+use tokio::time::{Instant, sleep_until};
+
+use super::messages::{In, Out, VERSION};
+use crate::commands::{Code, job_code};
+use crate::outlet::{Outlet, bounded_line, inlet};
+
+/// The longest line that a frontend may send.
+const MAX_LINE: u64 = 8 << 20;
+/// How long a detach waits for the first repaint, and for earlier input to be acknowledged.
+const DETACH_WAIT: Duration = Duration::from_secs(2);
+
+pub async fn attach(session: &Session, options: ViewOptions) -> Result<Code> {
+    let outlet = Outlet::open();
+    let code = relay(session.view(options), &outlet).await;
+    if let Err(error) = &code {
+        let _ = outlet.pieces.send(Out::Error { error }.line()).await;
+    }
+    // A frontend that has stopped reading has detached.
+    let _ = outlet.close().await;
+    Ok(code.unwrap_or(crate::OWN_FAILURE))
+}
+
+async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
+    let mut lines = inlet(|stdin| bounded_line(stdin, MAX_LINE));
+    // Lines wait here while the frontend is slow, so that its own messages are still taken.
+    let (mut waiting, mut errors) = (None::<Bytes>, Vec::new());
+    let (mut code, mut painted, mut leaving) = (None, false, None::<(Instant, &str)>);
+    loop {
+        waiting = waiting.or_else(|| (painted && !errors.is_empty()).then(|| errors.remove(0)));
+        if waiting.is_none() {
+            if let Some(code) = code {
+                return Ok(code);
+            }
+            if let Some((_, reason)) = leaving
+                .filter(|&(by, _)| (painted && view.unacknowledged() == 0) || Instant::now() >= by)
+            {
+                (waiting, code) = (Some(Out::Detached { reason }.line()), Some(0));
+            }
+        }
+        let takes_input = leaving.is_none() && view.has_room() && errors.len() < 64;
+        let is_blocked = waiting.is_some();
+        tokio::select! {
+            biased;
+            line = lines.recv(), if takes_input => match line.map(|line| obey(line, &mut view)) {
+                Some(Ok(true)) => {}
+                Some(Ok(false)) => leaving = Some((Instant::now() + DETACH_WAIT, "the frontend asked")),
+                None => leaving = Some((Instant::now() + DETACH_WAIT, "stdin ended")),
+                Some(Err(message)) => errors.push(Out::Error { error: &Error::usage(message) }.line()),
+            },
+            permit = outlet.pieces.reserve(), if is_blocked => match (permit, waiting.take()) {
+                (Ok(permit), Some(line)) => permit.send(line),
+                _ => return Ok(0),
+            },
+            event = next_or_flush(&mut view, is_blocked) => {
+                let Some(event) = event? else { return Ok(0) };
+                painted |= matches!(&event, ViewEvent::Repaint(repaint) if repaint.last);
+                code = match &event {
+                    ViewEvent::Exit(exit) => Some(job_code(Some(exit))),
+                    ViewEvent::Lost => Some(job_code(None)),
+                    ViewEvent::Detached(_) => Some(0),
+                    _ => None,
+                };
+                waiting = Some(line(&event));
+            }
+            () = sleep_until(leaving.map_or_else(Instant::now, |(by, _)| by)), if leaving.is_some() && !is_blocked => {}
+        }
+    }
+}
+
+async fn next_or_flush(view: &mut View, is_blocked: bool) -> Result<Option<ViewEvent>> {
+    if is_blocked {
+        view.flush().await?;
+        std::future::pending::<()>().await;
+    }
+    view.next().await
+}
+
+/// Carries out one of the frontend's lines; `false` if it asks to detach.
+fn obey(
+    line: std::result::Result<Vec<u8>, String>,
+    view: &mut View,
+) -> std::result::Result<bool, String> {
+    let line = line?;
+    if line.trim_ascii().is_empty() {
+        return Ok(true);
+    }
+    let message = serde_json::from_slice(&line).map_err(|error| {
+        format!("malformed JSON message: {error:.200}", error = error.to_string())
+    })?;
+    match message {
+        In::Input { seq, data } => view.input(seq, data),
+        In::Resize(size) => view.resize(size),
+        In::Theme { foreground, background } => {
+            view.theme(Theme {
+                foreground: foreground.map(|c| c.0),
+                background: background.map(|c| c.0),
+                cell: None,
+            });
+        }
+        In::Repaint => view.repaint(),
+        In::Shown { offset } => view.shown(offset),
+        In::Detach => return Ok(false),
+    }
+    Ok(true)
+}
+
+fn line(event: &ViewEvent) -> Bytes {
+    match *event {
+        ViewEvent::Repaint(ref repaint) => return Out::repaint(repaint),
+        ViewEvent::Output(ref output) => return Out::output(output),
+        ViewEvent::Attached(ref status) => Out::Hello { version: VERSION, status },
+        ViewEvent::Gap(gap) => Out::Gap(gap),
+        ViewEvent::Resized(size) => Out::Resized(size),
+        ViewEvent::Ack(seq) => Out::Ack { seq },
+        ViewEvent::DeliveryUnknown(seq) => Out::DeliveryUnknown { seq },
+        ViewEvent::Liveness { state, output_since_attach } => {
+            Out::Liveness { state, output_since_attach }
+        }
+        ViewEvent::Refused(ref error) => Out::Error { error },
+        ViewEvent::Exit(ref exit) => Out::end(Some(exit)),
+        ViewEvent::Lost => Out::end(None),
+        ViewEvent::Detached(ref reason) => Out::Detached { reason },
+    }
+    .line()
+}

@@ -1,0 +1,283 @@
+//! Attaching a real terminal. It is transparent: no status bar and no alternate screen of ours,
+//! so the user's own scrollback, search and selection work.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::BytesMut;
+use nix::sys::signal::Signal::{self, *};
+use ptyhost_client::terminal::KeyScanner;
+use ptyhost_client::{
+    Exit, Key, Liveness, Offset, Result, Session, State, View, ViewEvent, ViewOptions,
+    enclosing_session,
+};
+use tokio::time::Sleep;
+
+use super::tty::Tty;
+use crate::commands::run::Signals;
+use crate::listing::fit;
+
+/// How long the way out waits for the terminal's answers to the probe, which would otherwise be
+/// typed at the user's prompt, and for how long after the probe they are expected.
+const REPLY_WAIT: Duration = Duration::from_millis(100);
+const REPLIES_EXPECTED: Duration = Duration::from_secs(2);
+/// How long a detach waits for what was typed before it to be sent.
+const FLUSH_WAIT: Duration = Duration::from_millis(200);
+/// How much is typed ahead for a host or a program that is not taking it. The rest is dropped,
+/// and the user told: reading on is what keeps the detach key working.
+const MAX_TYPED_AHEAD: usize = 64 << 20;
+const CTRL_C: u8 = 0x03;
+
+/// Why an attach is over.
+pub enum Left {
+    Detached(String),
+    Signal(Signal),
+    /// `None` for a session that was lost.
+    Ended(Option<Box<Exit>>),
+    /// It had ended before, and nothing was shown.
+    AlreadyEnded(Option<Box<Exit>>),
+}
+
+struct Attached {
+    tty: Tty,
+    view: View,
+    signals: Signals,
+    scanner: KeyScanner,
+    key: Option<Key>,
+    /// When the scanner is to release an unfinished sequence.
+    release: Option<Pin<Box<Sleep>>>,
+    typed: BytesMut,
+    read_only: bool,
+    /// The session has no terminal.
+    piped: bool,
+    probed: Option<Instant>,
+    painted: bool,
+    /// What the terminal shows once its queue is written.
+    queued: Option<Offset>,
+    /// Output is dropped until the repaint that has been asked for.
+    skipping: bool,
+    /// A notice of ours is on the screen.
+    noticed: bool,
+    /// What to say after leaving.
+    remark: Option<String>,
+}
+
+/// Shows a session on this terminal until either leaves.
+pub async fn attach_terminal(
+    session: &Session,
+    options: ViewOptions,
+    key: Option<Key>,
+) -> Result<Left> {
+    let signals = Signals::catch(&[SIGWINCH, SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGCONT])?;
+    let tty = Tty::open()?;
+    let inside = tty.path.as_deref().and_then(|path| enclosing_session(session, path));
+    if let Some(inside) = &inside {
+        session.refuse_cycle(inside).await?;
+    }
+    let agent = std::env::var_os("SSH_AUTH_SOCK").filter(|_| !session.client().is_remote());
+    let (size, read_only) = (tty.size().or(options.size), options.read_only);
+    let mut view =
+        session.view(ViewOptions { size, keeps_scrollback: true, agent, inside, ..options });
+    view.allow_lazy_acks();
+    let mut attached = Attached {
+        tty,
+        view,
+        signals,
+        scanner: KeyScanner::new(key),
+        key,
+        release: None,
+        typed: BytesMut::new(),
+        read_only,
+        piped: false,
+        probed: None,
+        painted: false,
+        queued: None,
+        skipping: false,
+        noticed: false,
+        remark: None,
+    };
+    let left = tokio::task::unconstrained(poll_fn(|cx| attached.poll(cx))).await;
+    attached.finish().await;
+    left
+}
+
+impl Attached {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Left>> {
+        if let Some(left) = self.take_keys(cx).or_else(|| self.take_signals(cx)) {
+            return Poll::Ready(Ok(left));
+        }
+        // A few events a poll, so that the runtime gets to see keys during a flood.
+        for _ in 0..4 {
+            let flushed = self.tty.poll_flush(cx);
+            if let Poll::Ready(Err(_)) = flushed {
+                return Poll::Ready(Ok(Left::Signal(SIGHUP)));
+            }
+            if flushed.is_pending() {
+                let _ = self.view.poll_flush(cx)?;
+                return Poll::Pending;
+            }
+            self.queued.take().into_iter().for_each(|offset| self.view.shown(offset));
+            if let Some(left) =
+                ready!(self.view.poll_next(cx))?.and_then(|event| self.take_event(event))
+            {
+                return Poll::Ready(Ok(left));
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn take_keys(&mut self, cx: &mut Context<'_>) -> Option<Left> {
+        let due = self.release.as_mut().is_some_and(|release| release.as_mut().poll(cx).is_ready());
+        match self.tty.poll_read(cx, &mut self.typed) {
+            Poll::Ready(false) => return Some(Left::Signal(SIGHUP)),
+            Poll::Pending if !due => return None,
+            _ => {}
+        }
+        let mut keys = Vec::new();
+        let scanned = self.scanner.scan(&self.typed, Instant::now(), &mut keys);
+        self.typed.clear();
+        self.release =
+            self.scanner.deadline().map(|at| Box::pin(tokio::time::sleep_until(at.into())));
+        if self.release.is_some() {
+            cx.waker().wake_by_ref();
+        }
+        scanned.theme.into_iter().for_each(|theme| self.view.theme(theme));
+        if !keys.is_empty() && !self.read_only {
+            self.type_keys(keys);
+        }
+        scanned.detach.then(|| Left::Detached("detached".to_owned()))
+    }
+
+    fn type_keys(&mut self, mut keys: Vec<u8>) {
+        if self.piped {
+            keys.dedup_by(|next, last| (*last, *next) == (b'\r', b'\n'));
+            keys.iter_mut().filter(|key| **key == b'\r').for_each(|key| *key = b'\n');
+        }
+        if self.view.unacknowledged() > MAX_TYPED_AHEAD {
+            self.remark =
+                Some("some input was dropped, because the program was not reading".to_owned());
+            return;
+        }
+        let interrupts = keys == [CTRL_C];
+        self.view.input(0, keys);
+        // Whoever interrupts a flood does not want to sit through what is still on its way.
+        if interrupts && self.tty.is_behind() && !std::mem::replace(&mut self.skipping, true) {
+            self.tty.undo();
+            self.view.repaint();
+        }
+    }
+
+    fn take_signals(&mut self, cx: &mut Context<'_>) -> Option<Left> {
+        while let Some(signal) = self.signals.poll_next(cx) {
+            match signal {
+                SIGWINCH => self.tty.size().into_iter().for_each(|size| self.view.resize(size)),
+                SIGTSTP => {
+                    self.tty.leave();
+                    self.skipping = true;
+                    let _ = nix::sys::signal::raise(SIGSTOP);
+                }
+                // A shell may have had the terminal meanwhile.
+                SIGCONT => {
+                    let _ = self.tty.make_raw(self.piped);
+                    self.tty.size().into_iter().for_each(|size| self.view.resize(size));
+                    self.view.repaint();
+                }
+                signal => return Some(Left::Signal(signal)),
+            }
+        }
+        None
+    }
+
+    fn take_event(&mut self, event: ViewEvent) -> Option<Left> {
+        match event {
+            ViewEvent::Attached(status) if status.state != State::Running => {
+                return Some(Left::AlreadyEnded(status.exit.map(Box::new)));
+            }
+            ViewEvent::Attached(status) if !status.tty => {
+                self.piped = true;
+                let _ = self.tty.make_raw(true);
+            }
+            ViewEvent::Repaint(repaint) => {
+                if repaint.first {
+                    self.begin_repaint();
+                }
+                if !self.skipping {
+                    self.tty.queue(&repaint.data);
+                    self.queued = repaint.last.then_some(repaint.offset);
+                }
+            }
+            ViewEvent::Output(output) if !self.skipping => {
+                self.tty.queue(&output.data);
+                self.queued = Some(output.end());
+            }
+            ViewEvent::Liveness { state: Liveness::Unresponsive, .. } => {
+                self.notice("the host is unresponsive; waiting for it")
+            }
+            ViewEvent::Liveness { state: Liveness::Unknown, .. } => {
+                self.notice("the link dropped; reconnecting")
+            }
+            ViewEvent::Liveness { .. } if self.noticed => self.view.repaint(),
+            ViewEvent::DeliveryUnknown(_) => {
+                self.remark = Some(
+                    "the connection broke while you typed, so some keys may not have arrived"
+                        .to_owned(),
+                );
+            }
+            ViewEvent::Refused(error) => self.remark = Some(error.message),
+            ViewEvent::Exit(exit) => return Some(Left::Ended(Some(exit))),
+            ViewEvent::Lost => return Some(Left::Ended(None)),
+            ViewEvent::Detached(reason) => return Some(Left::Detached(reason)),
+            _ => {}
+        }
+        None
+    }
+
+    fn begin_repaint(&mut self) {
+        self.tty.undo();
+        (self.skipping, self.noticed) = (false, false);
+        if !std::mem::replace(&mut self.painted, true) {
+            // What the user had on screen goes into the scrollback, instead of being painted over.
+            let rows = self.tty.size().map_or(1, |size| size.rows);
+            self.tty.queue(&b"\n".repeat(usize::from(rows) - 1));
+            self.tty.queue(KeyScanner::PROBE);
+            self.probed = Some(Instant::now());
+        }
+    }
+
+    /// Writes over the last row, which a repaint puts right.
+    fn notice(&mut self, text: &str) {
+        let hint = self.key.map(|key| format!(" ({key} detaches)")).unwrap_or_default();
+        let columns = self.tty.size().map_or(80, |size| usize::from(size.cols) - 1);
+        let text = fit(&format!("ptyhost: {text}{hint}"), columns);
+        let place = if self.painted { "\x1b[9999;1H" } else { "\r" };
+        self.tty.queue(
+            format!("\x18\x1b[?2026l\x1b7\x1b[?6l\x1b(B{place}\x1b[0;7m{text}\x1b[m\x1b[K\x1b8")
+                .as_bytes(),
+        );
+        self.noticed = self.painted;
+    }
+
+    async fn finish(mut self) {
+        let _ = tokio::time::timeout(FLUSH_WAIT, self.view.flush()).await;
+        drop(self.view);
+        let expects_replies = self.probed.is_some_and(|at| at.elapsed() < REPLIES_EXPECTED);
+        let swallow = poll_fn(|cx| {
+            while expects_replies
+                && self.scanner.awaits_replies()
+                && ready!(self.tty.poll_read(cx, &mut self.typed))
+            {
+                self.scanner.scan(&self.typed.split(), Instant::now(), &mut Vec::new());
+            }
+            Poll::Ready(())
+        });
+        let _ = tokio::time::timeout(REPLY_WAIT, swallow).await;
+        drop(self.tty);
+        if self.painted {
+            let _ = crate::print::write_all(std::io::stdout(), b"\r\n");
+        }
+        self.remark.into_iter().for_each(crate::print::note);
+    }
+}

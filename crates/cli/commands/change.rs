@@ -1,0 +1,103 @@
+//! `detach`, `rename`, `label`, `resize` and `signal`.
+
+use clap::Args;
+use ptyhost_client::{Name, Result, Size};
+
+use super::{Code, Context};
+use crate::{parse, print};
+
+#[derive(Args)]
+pub struct Detach {
+    /// The session's name or id [default: the one that this runs in]
+    session: Option<String>,
+}
+
+impl Detach {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let session = context.find_or_own(self.session.as_deref()).await?;
+        session.detach().await?;
+        context.changed(&session).await
+    }
+}
+
+#[derive(Args)]
+pub struct Rename {
+    /// The session's name or id
+    session: String,
+    /// Its new name
+    name: Name,
+}
+
+impl Rename {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let session = context.find(&self.session).await?;
+        session.rename(self.name).await?;
+        context.changed(&session).await
+    }
+}
+
+#[derive(Args)]
+pub struct Label {
+    /// The session's name or id
+    session: String,
+    /// K=V sets a label, and K- removes one
+    #[arg(required = true, value_name = "K=V|K-", value_parser = label_change)]
+    changes: Vec<(String, Option<String>)>,
+}
+
+fn label_change(text: &str) -> std::result::Result<(String, Option<String>), String> {
+    match (parse::pair(text), text.strip_suffix('-')) {
+        (Ok((key, value)), _) => Ok((key, Some(value))),
+        (_, Some(key)) if !key.is_empty() => Ok((key.to_owned(), None)),
+        _ => Err("expected KEY=VALUE or KEY-".to_owned()),
+    }
+}
+
+impl Label {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let session = context.find(&self.session).await?;
+        session.label(self.changes).await?;
+        context.changed(&session).await
+    }
+}
+
+#[derive(Args)]
+pub struct Resize {
+    /// The session's name or id
+    session: String,
+    /// Its new size
+    #[arg(value_name = "COLSxROWS", value_parser = parse::size)]
+    size: Size,
+}
+
+impl Resize {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let session = context.find(&self.session).await?;
+        session.resize(self.size).await?;
+        if let Some(size) = self.size.usable().filter(|&size| size != self.size) {
+            print::note(format_args!("the size is {size}, the nearest that a session can have"));
+        }
+        context.changed(&session).await
+    }
+}
+
+#[derive(Args)]
+pub struct Signal {
+    /// The session's name or id
+    session: String,
+    /// A name such as INT or SIGUSR1, or a number
+    #[arg(allow_hyphen_values = true)]
+    signal: String,
+}
+
+impl Signal {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let pids = context.find(&self.session).await?.signal(&self.signal).await?;
+        if context.json {
+            print::json(&serde_json::json!({ "pids": pids }))
+        } else {
+            pids.iter().try_for_each(print::line)
+        }
+        .map(|()| 0)
+    }
+}

@@ -1,0 +1,133 @@
+//! `hold`, `release`, `report` and `adopt`: what decides whether a rule may stop a session.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::process::CommandExt;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use ptyhost_client::protocol::{Declared, Pid};
+use ptyhost_client::{ErrorCode, Result};
+
+use super::{Code, Context};
+use crate::{parse, print};
+
+#[derive(Args)]
+pub struct Hold {
+    /// The session's name or id [default: the one that this runs in]
+    session: Option<String>,
+    /// What the work is
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+    /// It lapses after this long
+    #[arg(long = "for", value_name = "D", value_parser = parse::duration, group = "end")]
+    lasts: Option<Duration>,
+    /// It lapses when this process ends
+    #[arg(long, value_parser = parse::pid, group = "end")]
+    pid: Option<Pid>,
+    /// Run this, and hold while it runs
+    #[arg(last = true, group = "end")]
+    command: Vec<OsString>,
+}
+
+impl Hold {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let own = (!self.command.is_empty()).then(|| ("a held command", Pid(std::process::id())));
+        let process = self
+            .pid
+            .map(|pid| ("--pid", pid))
+            .or(own)
+            .map(|(flag, pid)| context.process(flag, pid))
+            .transpose()?;
+        let session = context.find_or_own(self.session.as_deref()).await?;
+        let id = session.hold(&self.reason, self.lasts, process).await?;
+        let [program, arguments @ ..] = &self.command[..] else {
+            return if context.json {
+                print::json(&serde_json::json!({ "id": id }))
+            } else {
+                print::line(id)
+            }
+            .map(|()| 0);
+        };
+        // The command takes this process's place, so the hold lasts exactly as long as it does.
+        // Stdout is the command's.
+        print::note(format_args!("hold {id}"));
+        let error = std::process::Command::new(program).args(arguments).exec();
+        let code = if error.kind() == ErrorKind::NotFound {
+            ErrorCode::CommandNotFound
+        } else {
+            ErrorCode::CannotExecute
+        };
+        Err(code.because(format!("cannot run {program:?}: {error}")))
+    }
+}
+
+#[derive(Args)]
+#[command(allow_missing_positional = true)]
+pub struct Release {
+    /// The session's name or id [default: the one that this runs in]
+    session: Option<String>,
+    /// The id that `hold` printed
+    hold: String,
+}
+
+impl Release {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let session = context.find_or_own(self.session.as_deref()).await?;
+        session.release(self.hold.trim().parse()?).await?;
+        context.changed(&session).await
+    }
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// What the program is doing
+    #[arg(value_enum, ignore_case = true)]
+    status: Said,
+    /// What it is working on, or its question
+    text: Option<String>,
+    /// The session's name or id [default: the one that this runs in]
+    #[arg(long)]
+    session: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Said {
+    Idle,
+    Working,
+    Blocked,
+}
+
+impl Report {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let declared = match self.status {
+            Said::Idle => Declared::Idle,
+            Said::Working => Declared::Working,
+            Said::Blocked => Declared::Blocked,
+        };
+        let session = context.find_or_own(self.session.as_deref()).await?;
+        session.report(declared, self.text).await?;
+        context.changed(&session).await
+    }
+}
+
+#[derive(Args)]
+pub struct Adopt {
+    /// The session's name or id
+    session: String,
+    /// Stop it when this process ends
+    #[arg(long, value_name = "PID", value_parser = parse::pid, required_unless_present = "no_owner")]
+    owner: Option<Pid>,
+    /// Leave it with no owner
+    #[arg(long, conflicts_with = "owner")]
+    no_owner: bool,
+}
+
+impl Adopt {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let owner = self.owner.map(|pid| context.process("--owner", pid)).transpose()?;
+        let session = context.find(&self.session).await?;
+        session.adopt(owner).await?;
+        context.changed(&session).await
+    }
+}

@@ -1,0 +1,47 @@
+//! `events`.
+
+use clap::Args;
+use ptyhost_client::Result;
+use ptyhost_client::protocol::{HistoryOptions, LogCursor};
+
+use super::{Code, Context};
+use crate::print;
+
+#[derive(Args)]
+pub struct Events {
+    /// The session's name or id [default: the one that this runs in]
+    session: Option<String>,
+    /// Every session's events
+    #[arg(long, conflicts_with = "session")]
+    all: bool,
+    /// Go on with new events
+    #[arg(short, long)]
+    follow: bool,
+    /// Only those after the event with this cursor
+    #[arg(long, value_name = "CURSOR")]
+    from: Option<u64>,
+}
+
+impl Events {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let session = match self.all {
+            true => None,
+            false => Some(context.find_or_own(self.session.as_deref()).await?.id().clone()),
+        };
+        let options =
+            HistoryOptions { session, after: self.from.map(LogCursor), follow: self.follow };
+        let mut events = context.client.events(options);
+        while let Some(entry) = events.next().await? {
+            let id = entry.session.as_ref().map_or("-", |id| id.as_str());
+            let name = entry.name.as_ref().map_or(id, |name| name.as_str());
+            match context.json {
+                true => print::json(&entry)?,
+                false => print::line(format_args!(
+                    "{:>7}  {}  {name}  {}",
+                    entry.cursor, entry.at, entry.what
+                ))?,
+            }
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,85 @@
+//! `logs` and `screen`.
+
+use clap::Args;
+use ptyhost_client::protocol::ScreenOptions;
+use ptyhost_client::{LogOptions, LogPiece, Offset, Result};
+
+use super::{Code, Context};
+use crate::{parse, print};
+
+#[derive(Args)]
+pub struct Screen {
+    /// The session's name or id
+    session: String,
+    /// Add this many lines of history before it
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    history: u32,
+    /// Keep colours and styles
+    #[arg(long)]
+    ansi: bool,
+}
+
+#[derive(Args)]
+pub struct Logs {
+    /// The session's name or id
+    session: String,
+    /// Go on until the program ends
+    #[arg(short, long)]
+    follow: bool,
+    /// Only the last lines
+    #[arg(long, short = 'n', value_name = "N")]
+    tail: Option<usize>,
+    /// Begin at this offset, such as the `next` of an earlier call
+    #[arg(long, value_name = "OFFSET", value_parser = parse::offset, allow_hyphen_values = true)]
+    from: Option<Offset>,
+    /// Stop after this much raw output
+    #[arg(long, value_name = "SIZE", value_parser = parse::bytes)]
+    max_bytes: Option<u64>,
+    /// Print the exact bytes
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Screen {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let options = ScreenOptions { history: self.history, ansi: self.ansi };
+        let screen = context.find(&self.session).await?.screen(options).await?;
+        if context.json { print::json(&screen) } else { print::bytes(screen.text.as_bytes()) }
+            .map(|()| 0)
+    }
+}
+
+impl Logs {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let Logs { session, follow, tail, from, max_bytes, raw } = self;
+        let options = LogOptions { from, tail, max_bytes, follow, raw };
+        let mut logs = context.find(&session).await?.logs(options).await?;
+        if !context.json {
+            while let Some(piece) = logs.next().await? {
+                match piece {
+                    LogPiece::Data(data) => print::bytes(&data)?,
+                    LogPiece::Gap(gap) => print::gap(gap),
+                }
+            }
+            return Ok(0);
+        }
+        while follow && let Some(page) = logs.next_page().await? {
+            print_page(&page)?;
+        }
+        print_page(&logs.page().await?).map(|()| 0)
+    }
+}
+
+fn print_page(page: &ptyhost_client::LogPage) -> Result<()> {
+    use base64::prelude::*;
+    #[derive(serde::Serialize)]
+    struct Printed<'a> {
+        #[serde(flatten)]
+        page: &'a ptyhost_client::LogPage,
+        /// Text cannot hold every byte.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        data: Option<String>,
+    }
+    page.gap.into_iter().for_each(print::gap);
+    print::json(&Printed { page, data: page.raw.as_ref().map(|raw| BASE64_STANDARD.encode(raw)) })
+}

@@ -1,0 +1,182 @@
+//! `ls` and `status`.
+
+use clap::Args;
+use nix::sys::resource::Resource;
+use ptyhost_client::protocol::ListOptions;
+use ptyhost_client::terminal::{raise_limit, terminal_size};
+use ptyhost_client::{Client, FleetEvent, Result, Summary};
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use super::{Code, Context};
+use crate::{listing, parse, print};
+
+#[derive(Args)]
+pub struct Ls {
+    /// Only sessions with this label
+    #[arg(long, value_name = "K=V", value_parser = parse::pair)]
+    label: Vec<(String, String)>,
+    /// Add the last lines of each screen
+    #[arg(long, value_name = "LINES")]
+    preview: Option<u16>,
+    /// Print a status a line: all of them, then each change, new session and removal
+    #[arg(long)]
+    watch: bool,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// The session's name or id [default: the one that this runs in]
+    session: Option<String>,
+}
+
+/// A status as `ls` prints it.
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    status: &'a ptyhost_client::Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    host: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preview: Option<&'a [String]>,
+}
+
+impl Listed<'_> {
+    fn cells(&self) -> Vec<String> {
+        self.host.map(str::to_owned).into_iter().chain(listing::cells(self.status)).collect()
+    }
+}
+
+/// The events of several machines' fleets, each with its machine's index.
+pub fn watch_all(
+    machines: &[(Option<String>, Client)],
+    options: &ListOptions,
+) -> mpsc::Receiver<(usize, Result<FleetEvent>)> {
+    raise_limit(Resource::RLIMIT_NOFILE);
+    let (sender, events) = mpsc::channel(256);
+    for (index, (_, client)) in machines.iter().enumerate() {
+        let (mut fleet, sender) = (client.watch(options.clone()), sender.clone());
+        tokio::spawn(async move {
+            loop {
+                let event = fleet.next().await;
+                let failed = event.is_err();
+                if sender.send((index, event)).await.is_err() || failed {
+                    return;
+                }
+            }
+        });
+    }
+    events
+}
+
+impl Ls {
+    fn listed<'a>(&self, host: &'a Option<String>, summary: &'a Summary) -> Listed<'a> {
+        Listed {
+            status: &summary.status,
+            host: host.as_deref(),
+            preview: self.preview.map(|_| &summary.preview[..]),
+        }
+    }
+
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let labels = self.label.iter().cloned().collect();
+        let options = ListOptions { only: None, labels, preview: self.preview.unwrap_or(0) };
+        if self.watch {
+            return self.watch(context, options).await;
+        }
+        raise_limit(Resource::RLIMIT_NOFILE);
+        let list = |(_, client): &(_, Client)| {
+            let (client, options) = (client.clone(), options.clone());
+            tokio::spawn(async move { client.summaries(options).await })
+        };
+        let (mut all, mut code) = (Vec::new(), 0);
+        for (task, (host, _)) in
+            context.machines.iter().map(list).collect::<Vec<_>>().into_iter().zip(&context.machines)
+        {
+            match task.await.expect("listing does not panic") {
+                Ok(summaries) => all.extend(summaries.into_iter().map(|summary| (host, summary))),
+                Err(error) if context.machines.len() == 1 => return Err(error),
+                Err(error) => {
+                    print::note(error);
+                    code = 1;
+                }
+            }
+        }
+        let all: Vec<Listed> =
+            all.iter().map(|(host, summary)| self.listed(host, summary)).collect();
+        if context.json {
+            print::json(&all)?;
+        } else if let Some(first) = all.first() {
+            let headings = first
+                .host
+                .map(|_| "HOST")
+                .into_iter()
+                .chain(listing::HEADINGS)
+                .map(str::to_owned)
+                .collect();
+            let rows: Vec<_> =
+                [headings].into_iter().chain(all.iter().map(Listed::cells)).collect();
+            let previews = [None].into_iter().chain(all.iter().map(|listed| listed.preview));
+            let lines = listing::table(&rows, columns()).into_iter().zip(previews);
+            print::bytes(
+                lines
+                    .map(|(line, preview)| with_preview(line, preview))
+                    .collect::<String>()
+                    .as_bytes(),
+            )?;
+        }
+        Ok(code)
+    }
+
+    async fn watch(&self, context: &Context, options: ListOptions) -> Result<Code> {
+        let mut events = watch_all(&context.machines, &options);
+        while let Some((index, event)) = events.recv().await {
+            let host = &context.machines[index].0;
+            match event {
+                Ok(FleetEvent::Changed(summary)) if context.json => {
+                    print::json(&self.listed(host, &summary))?
+                }
+                Ok(FleetEvent::Changed(summary)) => {
+                    let listed = self.listed(host, &summary);
+                    let line = listing::table(&[listed.cells()], columns()).concat();
+                    print::bytes(with_preview(line, listed.preview).as_bytes())?;
+                }
+                Ok(FleetEvent::Removed(id)) if context.json => {
+                    print::json(&serde_json::json!({ "id": id, "host": host, "removed": true }))?
+                }
+                Ok(FleetEvent::Removed(id)) => print::line(format_args!("{id}  removed"))?,
+                Ok(FleetEvent::Synced) => {}
+                Err(error) if context.machines.len() == 1 => return Err(error),
+                Err(error) => print::note(error),
+            }
+        }
+        Ok(1)
+    }
+}
+
+/// A pipe gets whole lines.
+fn columns() -> usize {
+    terminal_size(std::io::stdout())
+        .and_then(|size| size.usable())
+        .map_or(usize::MAX, |size| size.cols.into())
+}
+
+fn with_preview(line: String, preview: Option<&[String]>) -> String {
+    let preview =
+        preview.unwrap_or_default().iter().map(|line| format!("    | {}\n", print::safe(line)));
+    [line + "\n"].into_iter().chain(preview).collect()
+}
+
+impl Status {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let status = context.find_or_own(self.session.as_deref()).await?.status().await?;
+        if context.json {
+            print::json(&status)?;
+        } else {
+            print::bytes(
+                (listing::table(&listing::facts(&status), usize::MAX).join("\n") + "\n").as_bytes(),
+            )?;
+        }
+        Ok(0)
+    }
+}

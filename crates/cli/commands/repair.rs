@@ -1,0 +1,43 @@
+//! `repair`.
+
+use clap::Args;
+use ptyhost_client::{Liveness, Result, Session, Status};
+
+use super::{Code, Context, for_all, report_all};
+use crate::print;
+
+#[derive(Args)]
+pub struct Repair {
+    /// The session's name or id
+    #[arg(required_unless_present = "all")]
+    session: Option<String>,
+    /// Every session that has a host
+    #[arg(long, conflicts_with = "session")]
+    all: bool,
+}
+
+async fn repair(session: Session) -> Result<Status> {
+    session.repair().await?;
+    session.status().await
+}
+
+fn outcome(status: &Status) -> String {
+    let pid = status.server_pid.map(|pid| format!(", pid {pid}")).unwrap_or_default();
+    format!("{}: server {}{pid}", status.handle(), status.server_version)
+}
+
+impl Repair {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        if let Some(session) = self.session {
+            let status = repair(context.find(&session).await?).await?;
+            return if context.json { print::json(&status) } else { print::line(outcome(&status)) }
+                .map(|()| 0);
+        }
+        let mut all = context.client.list().await?;
+        all.retain(|status| {
+            matches!(status.liveness, Liveness::Responsive | Liveness::Unresponsive)
+        });
+        let sessions = all.into_iter().map(|status| context.client.session(status.id)).collect();
+        report_all(for_all(sessions, repair).await, context.json, outcome)
+    }
+}

@@ -1,0 +1,65 @@
+//! `new` and `restart`.
+
+use std::ffi::OsString;
+
+use clap::Args;
+use ptyhost_client::{Name, Result, Spec, Status};
+use serde::Serialize;
+
+use super::{Code, Context};
+use crate::options::Options;
+use crate::print;
+
+#[derive(Args)]
+pub struct New {
+    /// A name to find it by
+    name: Option<Name>,
+    /// If a running session has the name, print its id instead of failing
+    #[arg(long, requires = "name")]
+    if_absent: bool,
+    /// The program and its arguments [default: your shell]
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+pub struct Restart {
+    /// The ended session's name or id
+    session: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl New {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let spec =
+            Spec { name: self.name, if_absent: self.if_absent, ..Spec::terminal(self.command) };
+        start(self.options.apply(spec, context)?, context).await
+    }
+}
+
+impl Restart {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let spec = context.find(&self.session).await?.respec().await?;
+        start(self.options.apply(spec, context)?, context).await
+    }
+}
+
+async fn start(spec: Spec, context: &Context) -> Result<Code> {
+    #[derive(Serialize)]
+    struct Printed {
+        #[serde(flatten)]
+        status: Status,
+        created: bool,
+    }
+    let started = context.client.start_or_find(spec).await?;
+    if context.json {
+        let status = context.client.session(started.id).status().await?;
+        print::json(&Printed { status, created: started.created })?;
+    } else {
+        print::line(started.id)?;
+    }
+    Ok(0)
+}

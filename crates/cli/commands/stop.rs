@@ -1,0 +1,192 @@
+//! `kill`, `services`, `rm` and `prune`.
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use ptyhost_client::protocol::{ListOptions, describe_all};
+use ptyhost_client::{ErrorCode, Result, Session, State, Status, StopRequest};
+
+use super::{Code, Context, ending, for_all, report_all};
+use crate::{listing, parse, print};
+
+#[derive(Args)]
+pub struct Kill {
+    /// The session's name or id
+    #[arg(required_unless_present = "label")]
+    session: Option<String>,
+    /// Every session with this label
+    #[arg(long, value_name = "K=V", value_parser = parse::pair, conflicts_with = "session")]
+    label: Vec<(String, String)>,
+    /// Refuse unless it is idle
+    #[arg(long)]
+    if_idle: bool,
+    #[command(flatten)]
+    how: How,
+}
+
+#[derive(Args)]
+struct How {
+    /// How long processes get to end before they are killed [default: 3s]
+    #[arg(long, value_name = "D", value_parser = parse::duration)]
+    grace: Option<Duration>,
+    /// Why, for the record
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl How {
+    fn request(self) -> StopRequest {
+        let usual = StopRequest::default();
+        StopRequest {
+            grace: self.grace.map_or(usual.grace, Into::into),
+            reason: self.reason,
+            ..usual
+        }
+    }
+}
+
+impl Kill {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let request = StopRequest { if_idle: self.if_idle, ..self.how.request() };
+        if let Some(session) = self.session {
+            return stop_one(context.find(&session).await?, request, context).await;
+        }
+        let options =
+            ListOptions { labels: self.label.into_iter().collect(), ..ListOptions::default() };
+        let all =
+            context.client.summaries(options).await?.into_iter().map(|summary| summary.status);
+        stop_all(
+            all.filter(|status| status.state != State::Exited || !status.leftovers.is_empty()),
+            request,
+            context,
+        )
+        .await
+    }
+}
+
+async fn stop(session: Session, request: StopRequest) -> Result<Status> {
+    let spares_service = !request.service;
+    let status = session.kill(request).await?;
+    if status.state == State::Running
+        || !(status.leftovers.is_empty() || (status.service && spares_service))
+    {
+        let survivors = if status.leftovers.is_empty() {
+            listing::detail(&status)
+        } else {
+            describe_all(&status.leftovers)
+        };
+        return Err(ErrorCode::Failed.because(format!(
+            "some of session {} survived the stop: {survivors}",
+            status.handle()
+        )));
+    }
+    Ok(status)
+}
+
+fn outcome(status: &Status) -> String {
+    let mut text = format!("{}: {}", status.handle(), ending(status.exit.as_ref()));
+    text.extend(
+        status.leftovers_stop.iter().map(|stop| format!("; what it left running was {stop}")),
+    );
+    if !status.leftovers.is_empty() {
+        text += &format!("; its service goes on until `ptyhost services stop {}`", status.id);
+    }
+    text
+}
+
+async fn stop_one(session: Session, request: StopRequest, context: &Context) -> Result<Code> {
+    let status = stop(session, request).await?;
+    if context.json { print::json(&status) } else { print::line(outcome(&status)) }.map(|()| 0)
+}
+
+async fn stop_all(
+    all: impl IntoIterator<Item = Status>,
+    request: StopRequest,
+    context: &Context,
+) -> Result<Code> {
+    let sessions = all.into_iter().map(|status| context.client.session(status.id)).collect();
+    report_all(
+        for_all(sessions, |session| stop(session, request.clone())).await,
+        context.json,
+        outcome,
+    )
+}
+
+#[derive(Args)]
+pub struct Services {
+    #[command(subcommand)]
+    action: Option<ServicesAction>,
+}
+
+#[derive(Subcommand)]
+enum ServicesAction {
+    /// Stop a service, or all of them
+    #[command(after_help = "Examples:\n  ptyhost services stop db")]
+    Stop {
+        /// The name or id of the session that published it
+        #[arg(required_unless_present = "all")]
+        session: Option<String>,
+        /// Every service
+        #[arg(long, conflicts_with = "session")]
+        all: bool,
+        #[command(flatten)]
+        how: How,
+    },
+}
+
+impl Services {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let mut services = context.client.services().await?;
+        let Some(ServicesAction::Stop { session, how, .. }) = self.action else {
+            let show = |status: &Status| {
+                format!("{}  {}  {}", status.handle(), status.id, describe_all(&status.leftovers))
+            };
+            return report_all(services.into_iter().map(Ok).collect(), context.json, show);
+        };
+        let request = StopRequest { service: true, ..how.request() };
+        let Some(wanted) = session else { return stop_all(services, request, context).await };
+        // The name may have passed to a later session that published nothing.
+        services.retain(|status| status.handle() == wanted);
+        let session = match services.pop() {
+            Some(service) => context.client.session(service.id),
+            None => context.find(&wanted).await?,
+        };
+        stop_one(session, request, context).await
+    }
+}
+
+#[derive(Args)]
+pub struct Rm {
+    /// Their names or ids
+    #[arg(required = true)]
+    sessions: Vec<String>,
+}
+
+impl Rm {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let mut removed = Vec::new();
+        for session in &self.sessions {
+            let session = context.find(session).await?;
+            session.remove().await?;
+            removed.push(session.id().clone());
+        }
+        if context.json {
+            print::json(&serde_json::json!({ "removed": removed }))?;
+        }
+        Ok(0)
+    }
+}
+
+pub async fn prune(context: &Context) -> Result<Code> {
+    let removed = context.client.prune().await?;
+    if context.json {
+        print::json(
+            &serde_json::json!({ "removed": removed.iter().map(|status| &status.id).collect::<Vec<_>>() }),
+        )?;
+    } else {
+        removed
+            .iter()
+            .try_for_each(|status| print::line(format_args!("removed {}", status.handle())))?;
+    }
+    Ok(0)
+}

@@ -1,0 +1,89 @@
+//! Writing to stdout and stderr. A reader that has gone is never a panic.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use ptyhost_client::protocol::Gap;
+use ptyhost_client::{Error, Result};
+use serde::Serialize;
+use serde_json::json;
+
+/// Writes all of `bytes`, unbuffered, also to a descriptor that its opener left non-blocking.
+pub fn write_all(fd: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match nix::unistd::write(&fd, bytes).map_err(io::Error::from) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let _ = poll(&mut [PollFd::new(fd.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Writes to stdout. If its reader has gone, the command ends quietly, as if by SIGPIPE.
+pub fn bytes(bytes: &[u8]) -> Result<()> {
+    write_all(io::stdout(), bytes).map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => std::process::exit(141),
+        _ => Error::failed("write to stdout", error),
+    })
+}
+
+/// Prints one line, in which users' text stays text.
+pub fn line(text: impl Display) -> Result<()> {
+    bytes(format!("{}\n", safe(&text.to_string())).as_bytes())
+}
+
+/// A value as one line of JSON. JSON itself escapes only the 7-bit controls; a terminal acts on
+/// the 8-bit ones too.
+pub fn json_line(value: &impl Serialize) -> Vec<u8> {
+    let mut text = serde_json::to_string(value).expect("every key is a string");
+    let is_raw_control = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
+    if text.bytes().any(|byte| matches!(byte, 0x7f | 0xc2)) && text.contains(is_raw_control) {
+        let escape = |c: char| {
+            if is_raw_control(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }
+        };
+        text = text.chars().map(escape).collect();
+    }
+    text.push('\n');
+    text.into_bytes()
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    bytes(&json_line(value))
+}
+
+/// Tells the person, on stderr.
+pub fn note(text: impl Display) {
+    let _ = write_all(io::stderr(), format!("ptyhost: {}\n", safe(&text.to_string())).as_bytes());
+}
+
+pub fn gap(Gap { from, to }: Gap) {
+    note(format_args!(
+        "gap: the {} bytes from offset {from} to {to} are no longer kept",
+        to.since(from)
+    ));
+}
+
+pub fn failure(error: &Error, as_json: bool) {
+    if !as_json || write_all(io::stdout(), &json_line(&json!({ "error": error }))).is_err() {
+        note(error);
+    }
+}
+
+/// Text with everything escaped that a terminal would act on, or that would reorder a line.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}

@@ -1,0 +1,202 @@
+//! `top`: every session at a glance. The hosts push their changes, so a quiet fleet costs a
+//! redraw each second and nothing more.
+
+mod board;
+mod draw;
+
+use std::future::poll_fn;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use board::{Action, Board};
+use bytes::BytesMut;
+use clap::Args;
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGTERM, SIGWINCH};
+use ptyhost_client::protocol::ListOptions;
+use ptyhost_client::{
+    Error, ErrorCode, FleetEvent, Result, Session, Size, StopRequest, ViewOptions,
+};
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use crate::attach::tty::Tty;
+use crate::attach::{DetachKey, attach_terminal};
+use crate::commands::run::Signals;
+use crate::commands::{Code, Context, ending, ls};
+use crate::parse;
+
+/// The least time between two redraws for the fleet's sake, and the most.
+const FRAME: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+pub struct Top {
+    /// Only sessions with this label
+    #[arg(long, value_name = "K=V", value_parser = parse::pair)]
+    label: Vec<(String, String)>,
+    #[command(flatten)]
+    key: DetachKey,
+}
+
+/// What work in the background comes back with.
+enum Finished {
+    Preview(board::Key, Vec<String>),
+    Message(String),
+}
+
+struct Running<'a> {
+    context: &'a Context,
+    board: Board,
+    fleet: mpsc::Receiver<(usize, Result<FleetEvent>)>,
+    signals: Signals,
+    tasks: JoinSet<Finished>,
+    previewing: bool,
+}
+
+impl Top {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        if !std::io::stdin().is_terminal() || context.json {
+            return Err(ErrorCode::Failed
+                .because("top needs a terminal: `ls --watch --json` gives the same to a program"));
+        }
+        let key = self.key.parse()?;
+        let options =
+            ListOptions { labels: self.label.into_iter().collect(), ..ListOptions::default() };
+        let mut running = Running {
+            context,
+            board: Board::new(context.machines.iter().map(|(name, _)| name.clone()).collect()),
+            fleet: ls::watch_all(&context.machines, &options),
+            signals: Signals::catch(&[SIGWINCH, SIGTERM, SIGHUP, SIGINT])?,
+            tasks: JoinSet::new(),
+            previewing: false,
+        };
+        while let Some(session) = running.show().await? {
+            let left = attach_terminal(&session, ViewOptions::default(), key).await;
+            running.board.message =
+                Some(left.map_or_else(|error| error.message, |left| left.describe(&session)));
+        }
+        Ok(0)
+    }
+}
+
+impl Running<'_> {
+    fn session(&self, (machine, id): &board::Key) -> Session {
+        self.context.machines[*machine].1.session(id.clone())
+    }
+
+    /// Shows the board until the user quits, or picks a session to attach to.
+    async fn show(&mut self) -> Result<Option<Session>> {
+        let mut tty = Tty::open()?;
+        tty.queue(b"\x1b[?1049h\x1b[?25l");
+        let (mut shown, mut typed) = (Buffer::default(), BytesMut::new());
+        let (mut drawn_at, mut draw_at) = (Instant::now(), Instant::now());
+        loop {
+            if Instant::now() >= draw_at && !tty.is_behind() {
+                self.draw(&mut tty, &mut shown).map_err(|error| Error::failed("draw", error))?;
+                (drawn_at, draw_at) = (Instant::now(), Instant::now() + TICK);
+                self.fetch_preview();
+            }
+            let is_behind = tty.is_behind();
+            let terminal = poll_fn(|cx| match tty.poll_flush(cx) {
+                std::task::Poll::Ready(flushed) if is_behind => flushed.is_ok().into(),
+                _ => tty.poll_read(cx, &mut typed),
+            });
+            let soon = draw_at.min(drawn_at + FRAME);
+            draw_at = tokio::select! {
+                is_there = terminal => {
+                    if !is_there {
+                        return Ok(None);
+                    }
+                    if typed.is_empty() {
+                        continue;
+                    }
+                    for key in board::keys(&typed.split()) {
+                        match self.board.press(key) {
+                            Some(Action::Quit) => return Ok(None),
+                            Some(Action::Attach(key)) => return Ok(Some(self.session(&key))),
+                            Some(Action::Kill(key)) => self.kill(&key),
+                            None => {}
+                        }
+                    }
+                    Instant::now()
+                }
+                Some((machine, event)) = self.fleet.recv() => {
+                    match event {
+                        Err(error) if self.context.machines.len() == 1 => return Err(error),
+                        event => self.board.apply(machine, event),
+                    }
+                    soon
+                }
+                Some(Ok(finished)) = self.tasks.join_next() => {
+                    match finished {
+                        Finished::Message(message) => self.board.message = Some(message),
+                        Finished::Preview(key, lines) => (self.previewing, self.board.preview) = (false, Some((key, lines))),
+                    }
+                    soon
+                }
+                signal = self.signals.next() => match signal {
+                    SIGWINCH => Instant::now(),
+                    _ => return Ok(None),
+                },
+                () = sleep_until(draw_at), if !is_behind => draw_at,
+            };
+        }
+    }
+
+    fn draw(&mut self, tty: &mut Tty, shown: &mut Buffer) -> std::io::Result<()> {
+        let Size { cols, rows } =
+            tty.size().and_then(Size::usable).unwrap_or(Size { cols: 80, rows: 24 });
+        let mut next = Buffer::empty(Rect::new(0, 0, cols, rows));
+        if shown.area != next.area {
+            tty.queue(b"\x1b[2J");
+            *shown = next.clone();
+        }
+        draw::board(&mut self.board, &mut next);
+        let (changes, mut bytes) = (shown.diff(&next), Vec::new());
+        if !changes.is_empty() {
+            CrosstermBackend::new(&mut bytes).draw(changes.into_iter())?;
+        }
+        tty.queue(&bytes);
+        *shown = next;
+        Ok(())
+    }
+
+    /// The preview is the screen's text, asked for when it has changed. It is no attach, so it
+    /// resizes nothing and clears no attention.
+    fn fetch_preview(&mut self) {
+        if !self.previewing
+            && let Some(key) = self.board.wanted_preview()
+        {
+            self.previewing = true;
+            let session = self.session(&key);
+            self.tasks.spawn(async move {
+                let options = ListOptions {
+                    only: Some(key.1.clone()),
+                    preview: u16::MAX,
+                    ..ListOptions::default()
+                };
+                let summary =
+                    session.client().summaries(options).await.ok().and_then(|mut all| all.pop());
+                Finished::Preview(key, summary.map(|summary| summary.preview).unwrap_or_default())
+            });
+        }
+    }
+
+    fn kill(&mut self, key: &board::Key) {
+        let session = self.session(key);
+        self.tasks.spawn(async move {
+            let request = StopRequest {
+                reason: Some("asked for in top".to_owned()),
+                ..StopRequest::default()
+            };
+            Finished::Message(match session.kill(request).await {
+                Ok(status) => format!("{}: {}", status.handle(), ending(status.exit.as_ref())),
+                Err(error) => error.message,
+            })
+        });
+    }
+}

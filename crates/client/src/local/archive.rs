@@ -1,0 +1,162 @@
+//! Answering for a session that has no host, from its files, as a server would.
+
+use std::collections::VecDeque;
+
+use ptyhost_protocol::*;
+use ptyhost_screen::Terminal;
+use ptyhost_system::store::{
+    Folder, Reading, Replay, Segments, StoredCheckpoint, preview, stored_history,
+};
+use ptyhost_system::{Doing, process, wall_clock};
+
+use crate::{Error, Result};
+
+pub struct Archive {
+    folder: Folder,
+    record: Record,
+    problem: Option<String>,
+    answers: VecDeque<Event>,
+    reading: Option<(Reading, Segments)>,
+}
+
+impl Archive {
+    pub fn new(folder: Folder, mut record: Record, problem: Option<String>) -> Archive {
+        // A host that vanished did not get to write where its output had come to.
+        if record.end.is_none() || !record.leftovers.is_empty() || problem.is_some() {
+            let end = folder.segments(false).map(|segments| segments.end()).unwrap_or_default();
+            record.output_bytes = record.output_bytes.max(end);
+        }
+        let program = record.program.as_ref().filter(|_| record.end.is_none());
+        let program = program.and_then(|own| process::living(own.pid).filter(|stat| stat.is(own)));
+        record.leftovers.retain(|known| process::is_alive(&known.identity));
+        record.leftovers.extend(program.map(|stat| stat.known()));
+        for script in
+            record.scripts.iter_mut().filter(|script| script.state == ScriptState::Running)
+        {
+            (script.state, script.to) = (ScriptState::ShellExited, Some(record.output_bytes));
+        }
+        Archive { folder, record, problem, answers: [Event::Opened(())].into(), reading: None }
+    }
+
+    pub fn next(&mut self) -> Option<Event> {
+        self.answers.pop_front().or_else(|| {
+            let (reading, segments) = self.reading.as_mut()?;
+            // A lost session has no end to tell a reader that follows.
+            let event = reading
+                .next(segments, self.record.output_bytes, self.record.end.as_ref())
+                .unwrap_or(Event::Done(()));
+            self.reading.take_if(|_| matches!(event, Event::Done(()) | Event::Exit(_)));
+            Some(event)
+        })
+    }
+
+    pub fn serve(&mut self, request: Request) {
+        let last = self.answer(request).unwrap_or_else(|error| Some(Event::Refused(error)));
+        self.answers.extend(last);
+    }
+
+    /// Queues all of the answer but its last event, which it gives.
+    fn answer(&mut self, request: Request) -> Result<Option<Event>> {
+        let exit = self.record.end.as_ref().map(|end| Event::Exit(Box::new(end.exit.clone())));
+        let end = self.record.output_bytes;
+        Ok(Some(match request {
+            Request::Status(()) | Request::Stop(_) => Event::Status(Box::new(self.status())),
+            Request::Summary(lines) | Request::Watch(lines) => {
+                let preview =
+                    if lines == 0 { Vec::new() } else { preview(&self.screen()?.0, lines) };
+                Event::Summary(Box::new(Summary { status: self.status(), preview }))
+            }
+            Request::View(options) => {
+                let (terminal, checkpoint) = self.screen()?;
+                let crop =
+                    options.size.and_then(Size::usable).and_then(|own| own.crop(terminal.size()));
+                let data = match crop {
+                    Some(size) => terminal.cropped(size),
+                    None => terminal.repaint(
+                        if options.resumed && options.keeps_scrollback {
+                            0
+                        } else {
+                            options.history as usize
+                        },
+                        &stored_history(checkpoint.as_ref()),
+                    ),
+                };
+                self.answers.push_back(Event::Status(Box::new(self.status())));
+                let mut rest =
+                    Repaint::whole(terminal.modelled(), crop.unwrap_or(terminal.size()), data);
+                while !rest.last {
+                    self.answers.push_back(Event::Repaint(rest.next_chunk()));
+                }
+                exit.unwrap_or(Event::Done(()))
+            }
+            Request::Read(options) => {
+                let (reading, extent) = Reading::new(
+                    options,
+                    end,
+                    self.record.latest_input,
+                    self.record.state(Liveness::Gone),
+                );
+                self.reading = Some((reading, self.segments()?));
+                Event::Reading(extent)
+            }
+            Request::Screen(options) => {
+                let (terminal, checkpoint) = self.screen()?;
+                let text = terminal.text(
+                    options.history as usize,
+                    options.ansi,
+                    &stored_history(checkpoint.as_ref()),
+                );
+                self.answers.extend(chunks(text.into()).map(Text).map(Event::Text));
+                Event::Screen(ScreenInfo {
+                    size: terminal.size(),
+                    cursor: terminal.cursor(),
+                    offset: terminal.modelled(),
+                })
+            }
+            Request::Await(_) => {
+                self.answers.extend(exit);
+                Event::Awaited(Awaited { reason: WaitReason::Exit, offset: end })
+            }
+            Request::Exec(request) => match self.record.script(&request.id) {
+                Err(_) if request.script.is_some() => return Err(Error::ended(self.folder.id())),
+                script => Event::Script(script?.clone()),
+            },
+            Request::Change(Change::Retitle(change)) => Event::Done(self.retitle(change)?),
+            Request::Change(Change::Detach) | Request::CancelScript(()) => Event::Done(()),
+            Request::Resize(_) | Request::Theme(_) | Request::Repaint(()) | Request::Shown(_) => {
+                return Ok(None);
+            }
+            _ => return Err(Error::ended(self.folder.id())),
+        }))
+    }
+
+    fn status(&self) -> Status {
+        Status { problem: self.problem.clone(), ..self.record.status(Liveness::Gone, wall_clock()) }
+    }
+
+    fn segments(&self) -> Result<Segments> {
+        self.folder
+            .segments(false)
+            .doing(format_args!("read the output of session {}", self.folder.id()))
+    }
+
+    fn screen(&self) -> Result<(Terminal, Option<StoredCheckpoint>)> {
+        let (checkpoint, tape, end) =
+            (self.folder.checkpoint(), self.segments()?, self.record.output_bytes);
+        let replay =
+            Replay { record: &self.record, checkpoint: checkpoint.as_ref(), tape: &tape, end };
+        let mut terminal = replay.run(|_, _| {});
+        terminal.catch_up(&tape, end);
+        Ok((terminal, checkpoint))
+    }
+
+    fn retitle(&mut self, change: Retitle) -> Result<()> {
+        let _lock = self.folder.maintain()?;
+        let mut record = self.folder.read_record().doing("read the record")?;
+        let happening =
+            self.folder.retitle(&mut record, change, process::sender(process::own_pid()))?;
+        self.folder.write_record(&record, false).doing("write the record")?;
+        let _ = self.folder.log(self.folder.entry(record.name.as_ref(), happening));
+        Ok(())
+    }
+}

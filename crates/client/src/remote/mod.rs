@@ -1,0 +1,119 @@
+//! Another machine's sessions, through any command with stdio. There is no network code here.
+//!
+//! The command always ends in the two words `ptyhost bridge`. Everything else travels in frames,
+//! so the remote shell never sees an argument.
+
+mod bridge;
+mod serve;
+
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::Duration;
+
+pub use bridge::Bridge;
+use ptyhost_protocol::{Event, ListOptions, Request, Summary};
+pub use serve::serve_bridge;
+
+use crate::wire::unexpected;
+use crate::{Error, Result};
+
+/// How long a link may be silent before it is dropped. A bridge says something each second.
+pub const LINK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How to reach another machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// `ssh HOST`.
+    Ssh(String),
+    /// A command line for the local shell, such as `docker exec -i web`.
+    Command(String),
+}
+
+impl Route {
+    /// The host or the command.
+    pub fn name(&self) -> &str {
+        let (Route::Ssh(name) | Route::Command(name)) = self;
+        name
+    }
+
+    fn command(&self) -> Result<Command> {
+        let mut command =
+            Command::new(if matches!(self, Route::Ssh(_)) { "ssh" } else { "/bin/sh" });
+        match self {
+            _ if self.name().trim().is_empty() => {
+                return Err(Error::usage("the host or command is empty"));
+            }
+            Route::Ssh(host) if host.starts_with('-') => {
+                return Err(Error::usage(format!("{host:?} is not a host")));
+            }
+            Route::Ssh(host) => command.arg(host),
+            Route::Command(line) => {
+                command.arg("-c").arg(format!("{} \"$@\"", line.trim_end())).arg("sh")
+            }
+        };
+        command.args(["ptyhost", "bridge"]);
+        Ok(command)
+    }
+}
+
+/// The pauses between tries to reach a machine again.
+#[derive(Debug, Default)]
+pub struct Redial(Duration);
+
+impl Redial {
+    pub fn next_pause(&mut self) -> Duration {
+        let next = (self.0 * 2).clamp(Duration::from_millis(100), Duration::from_secs(5));
+        std::mem::replace(&mut self.0, next)
+    }
+}
+
+#[derive(Debug)]
+pub struct Remote {
+    route: Route,
+    /// A bridge that has finished its last call.
+    idle: Mutex<Option<Bridge>>,
+}
+
+impl Remote {
+    pub fn new(route: Route) -> Remote {
+        Remote { route, idle: Mutex::new(None) }
+    }
+
+    pub fn keep(&self, mut bridge: Bridge) {
+        if bridge.rest() {
+            *self.idle.lock().expect("nothing panics with the lock") = Some(bridge);
+        }
+    }
+
+    /// A bridge to which this request has been queued.
+    pub async fn begin(&self, request: Request) -> Result<Bridge> {
+        let idle = self.idle.lock().expect("nothing panics with the lock").take();
+        let mut bridge = match idle.and_then(Bridge::wake) {
+            Some(bridge) => bridge,
+            None => Bridge::dial(self.route.command()?, self.route.name()).await?,
+        };
+        bridge.wire.send(&request)?;
+        Ok(bridge)
+    }
+
+    /// A request that one event answers.
+    pub async fn call(&self, request: Request) -> Result<Event> {
+        let mut bridge = self.begin(request).await?;
+        let answer = bridge.answer().await?;
+        self.keep(bridge);
+        if let Event::Refused(error) = answer { Err(error) } else { Ok(answer) }
+    }
+
+    pub async fn list(&self, options: ListOptions) -> Result<Vec<Summary>> {
+        let (mut bridge, mut all) = (self.begin(Request::List(options)).await?, Vec::new());
+        loop {
+            match bridge.answer().await? {
+                Event::Summary(summary) => all.push(*summary),
+                Event::Done(()) => break,
+                other => return Err(unexpected(other)),
+            }
+        }
+        self.keep(bridge);
+        Ok(all)
+    }
+}

@@ -1,0 +1,213 @@
+//! The far end of a link: `ptyhost bridge`, which answers frames on stdio from this machine's
+//! sessions.
+
+use std::future::poll_fn;
+use std::io;
+use std::os::fd::AsFd;
+use std::task::{Context, Poll, ready};
+
+use bytes::BytesMut;
+use ptyhost_protocol::*;
+use ptyhost_system::{Doing, Port, os};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::link::{Heard, Link};
+use crate::liveness::Patience;
+use crate::wire::broken;
+use crate::{Client, Error, FleetEvent, Result};
+
+/// How much may wait in either direction before its source is no longer read.
+const MAX_WAITING: usize = 2 * CHUNK;
+
+struct Serving {
+    client: Client,
+    input: Port,
+    output: Port,
+    decoder: Decoder,
+    outbox: BytesMut,
+    job: Job,
+    relay: tokio::time::Interval,
+}
+
+/// A bridge does one thing at a time. The next request about the machine ends it.
+enum Job {
+    None,
+    Session(Box<Link>),
+    Call { answers: mpsc::Receiver<Event>, _task: JoinSet<()> },
+}
+
+/// Serves the other end of stdin and stdout until it closes.
+pub async fn serve_bridge(client: Client) -> Result<()> {
+    let own = |fd: &dyn AsFd| {
+        os::set_nonblocking(fd.as_fd()).and_then(|()| fd.as_fd().try_clone_to_owned())
+    };
+    let mut relay = tokio::time::interval(HEARTBEAT_INTERVAL);
+    relay.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut serving = Serving {
+        client,
+        input: own(&io::stdin()).and_then(Port::new).doing("read frames from stdin")?,
+        output: own(&io::stdout()).and_then(Port::for_writing).doing("write frames to stdout")?,
+        decoder: Decoder::default(),
+        outbox: BytesMut::from(&HELLO[..]),
+        job: Job::None,
+        relay,
+    };
+    poll_fn(|cx| serving.poll(cx)).await
+}
+
+impl Serving {
+    fn send(&mut self, event: Event) {
+        if let Err(error) = event.encode(&mut self.outbox) {
+            self.send(Event::Refused(broken(error)));
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        loop {
+            let mut progress = false;
+            match self.poll_request(cx) {
+                Poll::Ready(Ok(None)) => return Poll::Ready(Ok(())),
+                Poll::Ready(request) => {
+                    request?.into_iter().for_each(|request| self.begin(request));
+                    progress = true;
+                }
+                Poll::Pending => {}
+            }
+            while self.outbox.len() < MAX_WAITING
+                && let Poll::Ready(event) = self.poll_job(cx)
+            {
+                self.send(event);
+            }
+            while self.relay.poll_tick(cx).is_ready() {
+                if self.outbox.is_empty() {
+                    self.send(Event::Relay(()));
+                }
+            }
+            let was_full = self.outbox.len() >= MAX_WAITING;
+            match self.output.poll_flush(cx, &mut self.outbox) {
+                Poll::Ready(Err(_)) => return Poll::Ready(Ok(())),
+                Poll::Ready(Ok(())) if was_full => {}
+                _ if progress => {}
+                _ => return Poll::Pending,
+            }
+        }
+    }
+
+    fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Request>>> {
+        if let Job::Session(link) = &mut self.job
+            && link.poll_flush(cx).is_pending()
+            && link.unsent() > MAX_WAITING
+        {
+            return Poll::Pending;
+        }
+        loop {
+            match self.decoder.decode() {
+                Ok(None)
+                    if ready!(self.input.poll_read(cx, self.decoder.buffer(), CHUNK))
+                        .unwrap_or(0)
+                        > 0 => {}
+                Err(FrameError::UnknownKind(kind)) => {
+                    self.send(Event::Refused(ErrorCode::Unsupported.because(format!(
+                        "the other machine's ptyhost does not know request {kind}: upgrade it"
+                    ))))
+                }
+                request => return Poll::Ready(request.map_err(broken)),
+            }
+        }
+    }
+
+    fn begin(&mut self, request: Request) {
+        match (request, &mut self.job) {
+            (Request::Open(id), job) => {
+                *job = Job::Session(Box::new(
+                    Link::new(&self.client.session(id), Patience::USUAL).with_heartbeats(),
+                ));
+            }
+            (Request::Close(()), job) => {
+                *job = Job::None;
+                self.send(Event::Idle(()));
+            }
+            (request, job) if request.kind() >= FIRST_MACHINE_KIND => {
+                let (sender, answers) = mpsc::channel(64);
+                let (client, mut task) = (self.client.clone(), JoinSet::new());
+                task.spawn(async move {
+                    let last = call(&client, request, &sender).await.unwrap_or_else(Event::Refused);
+                    let _ = sender.send(last).await;
+                });
+                *job = Job::Call { answers, _task: task };
+            }
+            (request, Job::Session(link)) => drop(link.send(request)),
+            // It was on its way when the session's connection closed.
+            _ => {}
+        }
+    }
+
+    fn poll_job(&mut self, cx: &mut Context<'_>) -> Poll<Event> {
+        loop {
+            let last = match &mut self.job {
+                Job::None => return Poll::Pending,
+                Job::Call { answers, .. } => match ready!(answers.poll_recv(cx)) {
+                    Some(event) => return Poll::Ready(event),
+                    None => None,
+                },
+                Job::Session(link) => match ready!(link.poll_next(cx)) {
+                    Ok(Heard::Event(event)) => return Poll::Ready(event),
+                    Ok(Heard::Connected) => return Poll::Ready(Event::Opened(())),
+                    // The near end judges liveness itself, from the frames that it gets.
+                    Ok(Heard::Liveness(_)) => continue,
+                    Ok(Heard::Disconnected) => Some(Event::Closed(())),
+                    Err(error) => Some(Event::Refused(error)),
+                },
+            };
+            self.job = Job::None;
+            return last.map_or(Poll::Pending, Poll::Ready);
+        }
+    }
+}
+
+/// Carries out a request about the machine, and gives the last event of its answer.
+async fn call(client: &Client, request: Request, answers: &mpsc::Sender<Event>) -> Result<Event> {
+    let tell = async |event| drop(answers.send(event).await);
+    match request {
+        Request::Find(name) => return Ok(Event::Found(client.find(&name).await?.id().clone())),
+        Request::Start(spec)
+            if spec.owner.is_some() || spec.kind == Kind::Background(Stdin::Inherit) =>
+        {
+            return Err(Error::usage(
+                "a session on another machine cannot have an owner or a stdin from this one",
+            ));
+        }
+        Request::Start(spec) => return client.start_or_find(*spec).await.map(Event::Started),
+        Request::Kill((id, stop)) => {
+            return Ok(Event::Status(Box::new(client.session(id).kill(stop).await?)));
+        }
+        Request::Remove(id) => client.session(id).remove().await?,
+        Request::Repair(id) => client.session(id).repair().await?,
+        Request::List(options) => {
+            for summary in client.summaries(options).await? {
+                tell(Event::Summary(Box::new(summary))).await;
+            }
+        }
+        Request::History(options) => {
+            let mut events = client.events(options);
+            while let Some(entry) = events.next().await? {
+                tell(Event::Logged(Logged(Box::new(entry)))).await;
+            }
+        }
+        Request::Fleet(options) => {
+            os::raise_limit(nix::sys::resource::Resource::RLIMIT_NOFILE);
+            let mut fleet = client.watch(options);
+            loop {
+                tell(match fleet.next().await? {
+                    FleetEvent::Changed(summary) => Event::Summary(summary),
+                    FleetEvent::Removed(id) => Event::Removed(id),
+                    FleetEvent::Synced => Event::Done(()),
+                })
+                .await;
+            }
+        }
+        _ => return Err(ErrorCode::Protocol.because("that request is for a session")),
+    }
+    Ok(Event::Done(()))
+}

@@ -1,0 +1,95 @@
+//! Frames over a descriptor.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::task::{Context, Poll, ready};
+
+use bytes::BytesMut;
+use ptyhost_protocol::{CHUNK, Decoder, ErrorCode, Event, FrameError, HELLO, Message, Request};
+use ptyhost_system::Port;
+
+use crate::{Error, Result};
+
+pub struct Wire {
+    port: Port,
+    decoder: Decoder,
+    outbox: BytesMut,
+    /// How much to ask for in a read: little at first, since a fleet holds a thousand of these.
+    room: usize,
+}
+
+impl Wire {
+    /// Takes a socket that does not block. The hello goes out with the first request.
+    pub fn new(socket: impl Into<OwnedFd>) -> io::Result<Wire> {
+        let outbox = BytesMut::from(&HELLO[..]);
+        Ok(Wire { port: Port::new(socket)?, decoder: Decoder::default(), outbox, room: 2048 })
+    }
+
+    /// Queues a request. It is written while the wire is polled.
+    pub fn send(&mut self, request: &Request) -> Result<()> {
+        request.encode(&mut self.outbox).map_err(|error| Error::usage(error.to_string()))
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.outbox.len()
+    }
+
+    pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        // A peer that has closed may still have said why, and reading tells of the rest.
+        ready!(self.port.poll_flush(cx, &mut self.outbox)).unwrap_or_else(|_| self.outbox.clear());
+        Poll::Ready(())
+    }
+
+    /// Reads more; `false` at the end of the stream.
+    fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        let read = ready!(self.port.poll_read(cx, self.decoder.buffer(), self.room)).unwrap_or(0);
+        if read >= self.room {
+            self.room = (self.room * 8).min(2 * CHUNK);
+        }
+        Poll::Ready(read > 0)
+    }
+
+    /// Waits for the peer's hello, and sends nothing; `false` if the stream ends first.
+    pub fn poll_hello(
+        &mut self,
+        cx: &mut Context<'_>,
+    ) -> Poll<std::result::Result<bool, FrameError>> {
+        while !self.decoder.greeted()? {
+            if !ready!(self.poll_fill(cx)) {
+                return Poll::Ready(Ok(false));
+            }
+        }
+        Poll::Ready(Ok(true))
+    }
+
+    /// The next event that this build knows; `None` at the end of the stream.
+    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
+        let _ = self.poll_flush(cx);
+        loop {
+            match self.decoder.decode() {
+                Ok(Some(event)) => return Poll::Ready(Ok(Some(event))),
+                Ok(None) if ready!(self.poll_fill(cx)) => {}
+                Ok(None) => return Poll::Ready(Ok(None)),
+                Err(FrameError::UnknownKind(kind)) => {
+                    tracing::debug!(kind, "skipped an unknown event")
+                }
+                Err(error) => return Poll::Ready(Err(broken(error))),
+            }
+        }
+    }
+}
+
+pub fn broken(error: FrameError) -> Error {
+    ErrorCode::Protocol.because(error.to_string())
+}
+
+/// The error for an event that does not answer the request.
+pub fn unexpected(event: Event) -> Error {
+    match event {
+        Event::Refused(refusal) => refusal,
+        other => {
+            let shown: String = format!("{other:?}").chars().take(60).collect();
+            ErrorCode::Protocol.because(format!("the host answered with {shown}"))
+        }
+    }
+}

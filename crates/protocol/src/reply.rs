@@ -1,0 +1,151 @@
+//! The bodies of what a server sends.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cursor, InputModes, Offset, ScriptId, Size, State};
+
+/// Proof that the loop that reads the program's output is turning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// Counts from 1 on each connection.
+    pub seq: u64,
+    /// The end of the output.
+    pub offset: Offset,
+    /// The program's state.
+    pub state: State,
+}
+
+/// Output that a client will not get: a viewer lagged, or the journal no longer has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The first byte that is missing.
+    pub from: Offset,
+    /// The byte after the last one.
+    pub to: Offset,
+}
+
+/// How much of a connection's input has been written to the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ack {
+    /// The last input that is wholly written, if there is one.
+    pub seq: Option<u64>,
+    /// All the bytes written so far.
+    pub written: u64,
+}
+
+/// Where a read lies in the output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Extent {
+    /// Where it begins.
+    pub from: Offset,
+    /// The end of the output when it began.
+    pub end: Offset,
+    /// The program's state when it began.
+    pub state: State,
+}
+
+/// What goes with a screen's text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScreenInfo {
+    /// The screen's size.
+    pub size: Size,
+    /// The cursor.
+    pub cursor: Cursor,
+    /// The screen shows the output before this offset.
+    pub offset: Offset,
+}
+
+/// What a sender needs to know before it types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InputState {
+    /// The end of the output before the sender's input.
+    pub offset: Offset,
+    /// Whether the program has a terminal. Through a pipe, Enter is a line feed.
+    pub tty: bool,
+    /// How keys are encoded.
+    pub modes: InputModes,
+    /// In cooked mode, the bounds of a line.
+    pub cooked: Option<CookedLine>,
+}
+
+/// The kernel cuts a cooked-mode line at a fixed length, and reports no error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CookedLine {
+    /// The most bytes of a line, without its end.
+    pub limit: u32,
+    /// The bytes of the current line that are already typed.
+    pub typed: u32,
+}
+
+impl CookedLine {
+    /// The length of each line of `input`, the first continuing one of `typed` bytes. The last is
+    /// the unfinished one. Ctrl-C, Ctrl-D and Ctrl-U end a line too.
+    pub fn lengths(mut typed: u32, input: &[u8]) -> impl Iterator<Item = u32> {
+        let lines = input.split(|byte| matches!(byte, b'\r' | b'\n' | 0x03 | 0x04 | 0x15));
+        lines.map(move |line| {
+            std::mem::take(&mut typed).saturating_add(line.len().try_into().unwrap_or(u32::MAX))
+        })
+    }
+}
+
+/// How a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Awaited {
+    /// What held.
+    pub reason: WaitReason,
+    /// The end of the output at that moment.
+    pub offset: Offset,
+}
+
+/// What ended a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WaitReason {
+    /// The program ended.
+    Exit,
+    /// A line matched.
+    Match,
+    /// The session is idle.
+    Idle,
+    /// The program wants input.
+    Input,
+    /// There was no output for long enough.
+    Quiet,
+    /// The port accepts connections.
+    Port,
+    /// The caller's time limit passed.
+    Timeout,
+}
+
+/// One script of a persistent shell.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Script {
+    /// Its id.
+    pub id: ScriptId,
+    /// Whether the caller chose the id.
+    pub keyed: bool,
+    /// How far it got.
+    pub state: ScriptState,
+    /// Its exit code, once it has one.
+    pub code: Option<i32>,
+    /// Where its output begins.
+    pub from: Offset,
+    /// Where its output ends, once it has ended.
+    pub to: Option<Offset>,
+    /// The shell's directory after it.
+    pub cwd: Option<String>,
+}
+
+/// How far a script got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ScriptState {
+    /// It has not ended.
+    Running,
+    /// It ended, and the shell goes on.
+    Done,
+    /// It was abandoned, and the shell goes on.
+    Cancelled,
+    /// The shell ended while it ran; the code, if known, is the shell's.
+    ShellExited,
+}

@@ -1,0 +1,240 @@
+//! The bodies of requests.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::*;
+
+/// How long a stop waits between asking and killing, unless told otherwise.
+pub const DEFAULT_GRACE: Millis = Millis(3000);
+
+/// The longest script.
+pub const MAX_SCRIPT: usize = 512 << 10;
+
+/// Refuses a script that no shell could be given.
+pub fn check_script(script: &str) -> Result<(), Refusal> {
+    if script.len() > MAX_SCRIPT {
+        let length = script.len();
+        return Err(Refusal::usage(format!(
+            "the script has {length} bytes, over the limit of {MAX_SCRIPT}"
+        )));
+    }
+    if script.contains('\0') {
+        return Err(Refusal::usage("the script has a NUL byte"));
+    }
+    Ok(())
+}
+
+/// How a viewer wants to see a session.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ViewOptions {
+    /// The viewer's own size. With `None` it takes whatever size the session has.
+    pub size: Option<Size>,
+    /// How many lines of history a repaint brings.
+    pub history: u32,
+    /// The viewer cannot clear its scrollback, so history is sent only once.
+    pub keeps_scrollback: bool,
+    /// The viewer never types or resizes.
+    pub read_only: bool,
+    /// Detach the other viewers.
+    pub detach_others: bool,
+    /// The viewer was attached a moment ago, so this attach does not claim the size.
+    pub resumed: bool,
+    /// The viewer's `SSH_AUTH_SOCK`, for the session's link to follow.
+    pub agent: Option<OsString>,
+    /// The session whose terminal the viewer runs in, for finding cycles.
+    pub inside: Option<SessionId>,
+}
+
+impl Default for ViewOptions {
+    fn default() -> ViewOptions {
+        ViewOptions {
+            size: None,
+            history: 1000,
+            keeps_scrollback: false,
+            read_only: false,
+            detach_others: false,
+            resumed: false,
+            agent: None,
+            inside: None,
+        }
+    }
+}
+
+/// Which exact bytes a reader wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReadOptions {
+    /// Where to begin.
+    pub from: ReadFrom,
+    /// Where to end.
+    pub until: ReadUntil,
+    /// Slow the program rather than lose output, once this reader is a whole journal behind.
+    pub lossless: bool,
+}
+
+/// Where a read begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ReadFrom {
+    /// At this offset.
+    Offset(Offset),
+    /// Where the output stood when the latest input was written; else at its start.
+    LatestInput,
+    /// This many bytes before the end of the output.
+    Last(u64),
+}
+
+/// Where a read ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ReadUntil {
+    /// At the end of the output as it is now.
+    Now,
+    /// After this many bytes, or at the end of the output as it is now.
+    Bytes(u64),
+    /// At the program's end.
+    Exit,
+}
+
+impl ReadUntil {
+    /// Where a read that begins at `from` ends, in output that now ends at `end`, unless it follows.
+    pub fn end(self, from: Offset, end: Offset) -> Offset {
+        match self {
+            ReadUntil::Bytes(bytes) => end.min(from + bytes as usize),
+            ReadUntil::Now | ReadUntil::Exit => end,
+        }
+    }
+}
+
+/// Which text of a screen is wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScreenOptions {
+    /// How many lines of history come first.
+    pub history: u32,
+    /// Keep colours and styles as escape sequences.
+    pub ansi: bool,
+}
+
+/// What a host is asked to wait for. The first to hold ends the wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conditions {
+    /// The session is idle and has read all of its input.
+    pub idle: bool,
+    /// The program has read all of its input and is waiting for more.
+    pub input: bool,
+    /// There has been no output or input for this long.
+    pub quiet: Option<Millis>,
+    /// This port accepts connections on loopback.
+    pub port: Option<u16>,
+}
+
+/// A request to stop a session's processes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StopRequest {
+    /// Refuse unless the session is idle.
+    pub if_idle: bool,
+    /// Stop what was published as a service, which any other stop spares.
+    pub service: bool,
+    /// How long processes get to end before they are killed.
+    pub grace: Millis,
+    /// Why, for the record.
+    pub reason: Option<String>,
+}
+
+impl Default for StopRequest {
+    fn default() -> StopRequest {
+        StopRequest { if_idle: false, service: false, grace: DEFAULT_GRACE, reason: None }
+    }
+}
+
+/// A signal for a session's foreground job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SignalRequest {
+    /// Its name, such as `SIGINT`: numbers differ between systems.
+    pub name: String,
+}
+
+/// A change to a session's record or settings.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    /// Changes what it is found by, also after its end.
+    Retitle(Retitle),
+    /// Gives it this size, until a writable viewer claims another.
+    Resize(Size),
+    /// Detaches every viewer.
+    Detach,
+    /// Declares work in flight.
+    Hold(Hold),
+    /// Ends a hold.
+    Release(HoldId),
+    /// Declares the program's status.
+    Report(Declared, Option<String>),
+    /// Gives it another owner, or none.
+    Adopt(Option<Known>),
+}
+
+/// A change to what a session is found by.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Retitle {
+    /// Gives it another name.
+    Name(Name),
+    /// Sets labels or, with `None`, removes them.
+    Labels(Vec<(String, Option<String>)>),
+}
+
+/// Work in flight that may have no process of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    /// What releases it.
+    pub id: HoldId,
+    /// What the work is.
+    pub reason: String,
+    /// It lapses after this long.
+    pub lasts: Option<Millis>,
+    /// It lapses when this process ends.
+    pub process: Option<Identity>,
+}
+
+/// What a program says of itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Declared {
+    /// It has nothing to do.
+    Idle,
+    /// It is doing something.
+    Working,
+    /// It needs an answer.
+    Blocked,
+}
+
+/// A script to run in a persistent shell, or to collect.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExecRequest {
+    /// If the shell knows this id, that script is reported and nothing is run.
+    pub id: ScriptId,
+    /// The caller chose the id and may come back for it, so it is remembered for longer.
+    pub keyed: bool,
+    /// The script; `None` only collects.
+    pub script: Option<String>,
+}
+
+/// Which sessions to list, and how much of each.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListOptions {
+    /// Only this one.
+    pub only: Option<SessionId>,
+    /// Only those with all of these labels.
+    pub labels: Labels,
+    /// How many of the screen's last lines to add.
+    pub preview: u16,
+}
+
+/// Which entries of the event log are wanted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistoryOptions {
+    /// Only this session's.
+    pub session: Option<SessionId>,
+    /// Only those after this one.
+    pub after: Option<LogCursor>,
+    /// Go on with new entries as they come.
+    pub follow: bool,
+}

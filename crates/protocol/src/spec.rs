@@ -1,0 +1,186 @@
+//! What a session's creator chooses.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Identity, Millis, Name, Refusal, SessionId, Size};
+
+/// How much output a journal keeps unless its creator says otherwise.
+pub const DEFAULT_LOG_LIMIT: u64 = 64 << 20;
+/// The least that a journal can be asked to keep.
+pub const MIN_LOG_LIMIT: u64 = 1 << 10;
+/// The most bytes of a command with its arguments, so that a status always fits in a frame.
+pub const MAX_COMMAND: usize = 256 << 10;
+/// The most labels of a session.
+pub const MAX_LABELS: usize = 64;
+/// The most bytes of a label with its key, a reason or a report's text.
+pub const MAX_TEXT: usize = 1024;
+
+/// A session's labels.
+pub type Labels = BTreeMap<String, String>;
+
+/// Everything about a new session. The rest (environment, umask, limits) comes from the process
+/// that starts it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    /// Its name, if it is to have one.
+    pub name: Option<Name>,
+    /// If a running session has the name, give that one instead of failing.
+    pub if_absent: bool,
+    /// The program and its arguments; the user's shell if empty.
+    pub command: Vec<OsString>,
+    /// What the program is connected to.
+    pub kind: Kind,
+    /// The screen's size; [`Size::DEFAULT`] if `None`.
+    pub size: Option<Size>,
+    /// The program's directory; the creator's if `None`.
+    pub cwd: Option<OsString>,
+    /// Variables to set or, with `None`, to remove, in order.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    /// Labels to find it by.
+    pub labels: Labels,
+    /// How many bytes of output to keep; [`DEFAULT_LOG_LIMIT`] if `None`.
+    pub log_limit: Option<u64>,
+    /// Keep output in memory only.
+    pub no_record: bool,
+    /// Keep all output for a lossless reader that is about to connect.
+    pub await_reader: bool,
+    /// The process whose end stops the session.
+    pub owner: Option<Known>,
+    /// When it is stopped without anyone asking.
+    pub rules: Rules,
+}
+
+/// What a session's program is connected to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    /// A PTY.
+    #[default]
+    Terminal,
+    /// One pipe for stdout and stderr, and this for stdin.
+    Background(Stdin),
+    /// A background shell that runs the scripts of `exec`.
+    ScriptShell,
+}
+
+/// A background shell's standard input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stdin {
+    /// Empty, so that a job never waits unseen for input.
+    Null,
+    /// A pipe that clients write to.
+    Pipe,
+    /// The creator's own.
+    Inherit,
+}
+
+/// A process that can be recognised again, and named to people.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Known {
+    /// Which process.
+    pub identity: Identity,
+    /// Its executable's name.
+    pub command: String,
+}
+
+/// The rules that may stop a session. None is on by default.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    /// Stop it this long after its start.
+    pub kill_after_ms: Option<Millis>,
+    /// Stop it once it has been idle for this long.
+    pub park_after_ms: Option<Millis>,
+    /// How long it may wait to be adopted after its owner ends.
+    pub owner_grace_ms: Millis,
+    /// Globs of commands that are not work, such as language servers.
+    pub helpers: Vec<String>,
+    /// Who owns what the program leaves running.
+    pub lifetime: Lifetime,
+}
+
+/// Who owns what a program leaves running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lifetime {
+    /// The session: stopping it stops them.
+    #[default]
+    Session,
+    /// The environment, if the program succeeds: they become a service.
+    Environment,
+}
+
+/// The session that a start gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Started {
+    /// Its id.
+    pub id: SessionId,
+    /// `false` if it was already running under the name.
+    pub created: bool,
+}
+
+impl Spec {
+    /// A terminal that runs `command`, with every default.
+    pub fn terminal(command: impl IntoIterator<Item = impl Into<OsString>>) -> Spec {
+        Spec { command: command.into_iter().map(Into::into).collect(), ..Spec::default() }
+    }
+
+    /// A background shell that runs `command` with no input.
+    pub fn background(command: impl IntoIterator<Item = impl Into<OsString>>) -> Spec {
+        Spec { kind: Kind::Background(Stdin::Null), ..Spec::terminal(command) }
+    }
+
+    /// Refuses what no host could start.
+    pub fn check(&self) -> Result<(), Refusal> {
+        let command: usize = self.command.iter().map(|word| word.len() + 1).sum();
+        let bad_variable =
+            |key: &&OsString| key.is_empty() || key.as_encoded_bytes().contains(&b'=');
+        let fault = if command > MAX_COMMAND {
+            format!("the command has {command} bytes, over the limit of {MAX_COMMAND}")
+        } else if self.if_absent && self.name.is_none() {
+            "starting only if absent needs a name".to_owned()
+        } else if self.log_limit.is_some_and(|limit| limit < MIN_LOG_LIMIT) {
+            format!("the log limit must be at least {MIN_LOG_LIMIT} bytes")
+        } else if self.rules.lifetime == Lifetime::Environment && self.kind == Kind::Terminal {
+            "the environment lifetime is for background shells: a terminal hangs up its jobs \
+             when its program exits"
+                .to_owned()
+        } else if let Some(key) = self.env.iter().map(|(key, _)| key).find(bad_variable) {
+            format!("{key:?} is not a variable's name")
+        } else {
+            return check_labels(&self.labels);
+        };
+        Err(Refusal::usage(fault))
+    }
+}
+
+/// Refuses too many labels, or one that is too long or has no usable key.
+pub fn check_labels(labels: &Labels) -> Result<(), Refusal> {
+    if labels.len() > MAX_LABELS {
+        return Err(Refusal::usage(format!("a session can have {MAX_LABELS} labels at most")));
+    }
+    labels.iter().try_for_each(|(key, value)| {
+        if key.is_empty() || key.contains('=') {
+            return Err(Refusal::usage(format!("{key:?} is not a label's key")));
+        }
+        check_text("label", &format!("{key}{value}"))
+    })
+}
+
+/// Refuses a text past [`MAX_TEXT`].
+pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
+    if text.len() <= MAX_TEXT {
+        return Ok(());
+    }
+    let length = text.len();
+    Err(Refusal::usage(format!("the {what} has {length} bytes, over the limit of {MAX_TEXT}")))
+}
+
+/// Whether `labels` has every one of `wanted`.
+pub fn has_labels(labels: &Labels, wanted: &Labels) -> bool {
+    wanted.iter().all(|(key, value)| labels.get(key) == Some(value))
+}

@@ -1,0 +1,179 @@
+//! What a session is doing, judged from what was observed. Idle needs positive evidence.
+
+use std::collections::HashSet;
+
+use nix::sys::signal::Signal;
+use ptyhost_protocol::{Activity, MAX_LISTED, Pid, Process, Refusal, Work, WorkKind};
+use ptyhost_screen::PromptMark;
+use ptyhost_system::process::{self, Run, Stat, TerminalWait};
+
+const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "ksh", "mksh", "nu", "sh", "tcsh", "zsh"];
+/// Shells with no line editor, which read their commands in cooked mode.
+const PLAIN_SHELLS: &[&str] = &["dash", "sh"];
+
+/// Globs of commands that are not work.
+pub struct Helpers(Vec<glob::Pattern>);
+
+impl Helpers {
+    pub fn new(globs: &[String]) -> Result<Helpers, Refusal> {
+        let parse = |glob: &String| {
+            let refuse =
+                |error| Refusal::usage(format!("the helper glob {glob:?} is bad: {error}"));
+            glob::Pattern::new(glob).map_err(refuse)
+        };
+        globs.iter().map(parse).collect::<Result<_, _>>().map(Helpers)
+    }
+
+    /// Removes helpers, with their descendants, from processes that come parents first. The
+    /// program itself is never one: a wrapper's command line often quotes the helper's.
+    pub fn remove_from(&self, members: &mut Vec<Stat>, keep: &[Option<Pid>]) {
+        let mut helpers = HashSet::new();
+        members.retain(|stat| {
+            let helps = helpers.contains(&stat.parent) || self.matches(stat);
+            keep.contains(&Some(stat.pid)) || !(helps && helpers.insert(stat.pid))
+        });
+    }
+
+    fn matches(&self, stat: &Stat) -> bool {
+        if self.0.is_empty() {
+            return false;
+        }
+        let mut names = stat.names();
+        names.push(String::from_utf8_lossy(&process::arguments(stat.pid).join(&b' ')).into_owned());
+        names.iter().any(|name| self.0.iter().any(|glob| glob.matches(name)))
+    }
+}
+
+/// All that a judgement rests on.
+#[derive(Debug, Default)]
+pub struct Observation {
+    /// Holds, declared statuses and a running script.
+    pub declared: Vec<Work>,
+    /// The program as a whole, not just a part of it, says that it is idle.
+    pub says_idle: bool,
+    /// The processes that said so, as far as they are known.
+    pub speakers: Vec<Pid>,
+    pub unread_input: bool,
+    /// The session's processes without its helpers, parents first.
+    pub members: Vec<Stat>,
+    /// The terminal's foreground group, or a background shell's program.
+    pub foreground: Option<Pid>,
+    pub reading: Reading,
+}
+
+/// How the foreground gets its input.
+#[derive(Debug, Default)]
+pub enum Reading {
+    /// From nothing that can be seen.
+    #[default]
+    Unseen,
+    /// It is a persistent shell between scripts.
+    Scripts,
+    Terminal {
+        cooked: bool,
+        bracketed_paste: bool,
+        /// The latest OSC 133 mark of the foreground shell.
+        mark: Option<PromptMark>,
+        wait: TerminalWait,
+    },
+}
+
+#[derive(Debug)]
+pub struct Judgement {
+    pub activity: Activity,
+    pub work: Vec<Work>,
+    pub foreground: Option<Process>,
+    /// It has read all of its input and wants more, whatever goes on in the background.
+    pub wants_input: bool,
+    /// The CPU time of the session's processes, to compare with a later one.
+    pub cpu: u64,
+}
+
+impl Observation {
+    /// The foreground job's leader or, if that has gone, its first process.
+    fn leader(&self) -> Option<&Stat> {
+        let foreground = self.foreground?;
+        let leader = self.members.iter().find(|stat| stat.pid == foreground);
+        leader.or_else(|| self.members.iter().find(|stat| stat.group == foreground))
+    }
+
+    fn is_at_prompt(&self, shell: &Stat) -> bool {
+        let Reading::Terminal { cooked, bracketed_paste, mark, wait } = self.reading else {
+            return matches!(self.reading, Reading::Scripts);
+        };
+        let name = shell.name.as_str();
+        // Only an interactive shell ignores this. A script's `read -e` looks like a prompt otherwise.
+        let interactive = shell.ignores(Signal::SIGTTOU) || shell.ignored | shell.caught == 0;
+        SHELLS.contains(&name)
+            && shell.run == Run::Asleep
+            && match mark {
+                Some(mark) => matches!(mark, PromptMark::PromptStart | PromptMark::InputStart),
+                None if cooked => {
+                    interactive && PLAIN_SHELLS.contains(&name) && wait == TerminalWait::ReadMany
+                }
+                None => interactive && bracketed_paste,
+            }
+    }
+
+    /// The leader and its ancestors: they wait for the foreground, and are no job of their own.
+    fn lineage(&self, leader: Option<&Stat>) -> HashSet<Pid> {
+        let parent = |child: &&Stat| self.members.iter().find(|stat| stat.pid == child.parent);
+        std::iter::successors(leader, parent)
+            .take(self.members.len())
+            .map(|stat| stat.pid)
+            .collect()
+    }
+
+    pub fn judge(mut self) -> Judgement {
+        let mut work = std::mem::take(&mut self.declared);
+        let declares = |kind| work.iter().any(|item| item.kind == kind);
+        let says_blocked = declares(WorkKind::DeclaredBlocked);
+        let busy =
+            [WorkKind::Hold, WorkKind::DeclaredWorking, WorkKind::Script].into_iter().any(declares);
+        let leader = self.leader();
+        let at_prompt = leader.is_some_and(|leader| self.is_at_prompt(leader));
+        let blocked =
+            matches!(self.reading, Reading::Terminal { wait, .. } if wait != TerminalWait::No);
+        let resting = at_prompt || self.says_idle;
+
+        let lineage = self.lineage(leader);
+        let mut jobs = false;
+        for stat in self.members.iter().filter(|stat| !lineage.contains(&stat.pid)) {
+            let speaks = self.says_idle && self.speakers.contains(&stat.pid);
+            if Some(stat.group) != self.foreground || (resting && !speaks) {
+                work.push(Work::of(WorkKind::BackgroundJob, stat.process()));
+                jobs = true;
+            }
+        }
+        work.extend(self.unread_input.then(|| Work::new(WorkKind::UnreadInput)));
+        match leader {
+            Some(shell) if at_prompt => work.push(Work::of(WorkKind::Prompt, shell.process())),
+            Some(_) if resting => {}
+            _ => {
+                let kind = if blocked { WorkKind::TerminalRead } else { WorkKind::ForegroundJob };
+                let job = self.members.iter().filter(|stat| Some(stat.group) == self.foreground);
+                work.extend(job.map(|stat| Work::of(kind, stat.process())));
+            }
+        }
+        if work.len() > MAX_LISTED {
+            let reason = Some(format!("{} more", work.len() - MAX_LISTED));
+            work.truncate(MAX_LISTED);
+            work.push(Work { reason, ..Work::new(WorkKind::More) });
+        }
+        let activity = match leader {
+            _ if busy || jobs || self.unread_input => Activity::Working,
+            _ if says_blocked => Activity::Waiting,
+            _ if resting => Activity::Idle,
+            _ if blocked => Activity::Waiting,
+            Some(_) => Activity::Working,
+            None => Activity::Unknown,
+        };
+        Judgement {
+            activity,
+            work,
+            foreground: leader.map(Stat::process),
+            wants_input: !self.unread_input && (resting || blocked || says_blocked),
+            cpu: self.members.iter().map(|stat| stat.cpu).sum(),
+        }
+    }
+}

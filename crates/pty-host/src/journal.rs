@@ -1,0 +1,236 @@
+//! The journal: a session's exact output, by offset.
+//!
+//! It is written to segment files. When that is not wanted or fails, it goes to the spill file
+//! in memory, at the place of its offset. Either way a file's length is the only record of how
+//! far it got, so a server that dies at any point leaves nothing to reconcile.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use ptyhost_protocol::Offset;
+use ptyhost_screen::Tape;
+use ptyhost_system::os;
+use ptyhost_system::store::{Folder, Kept, Segments};
+
+use crate::shared::{Page, Word};
+
+/// The journal is cut into this many segments, so it passes its limit by one at most.
+const SEGMENTS: u64 = 16;
+const MIN_SEGMENT: u64 = 4 << 10;
+/// After a failed write, how much output goes to memory before the disk is tried again.
+const RETRY_AFTER: usize = 256 << 10;
+
+pub struct Journal {
+    folder: Folder,
+    page: Page,
+    limit: u64,
+    segments: Segments,
+    spill: File,
+    spill_end: Offset,
+    end: Offset,
+    /// The disk is not tried before the output gets here.
+    retry_at: Offset,
+    /// Why the latest write to disk failed.
+    failure: Option<String>,
+    /// The latest bytes, which are nearly all that viewers and the model ever ask for.
+    recent: Vec<u8>,
+}
+
+impl Journal {
+    pub fn open(
+        folder: &Folder,
+        page: Page,
+        spill: File,
+        limit: u64,
+        disk: bool,
+    ) -> io::Result<Journal> {
+        let segments =
+            if disk { folder.segments(true).unwrap_or_default() } else { Segments::default() };
+        let spill_end = Offset(spill.metadata()?.len());
+        let end = segments.end().max(spill_end).max(page.offset(Word::Unkept));
+        let retry_at = if disk { end } else { Offset(u64::MAX) };
+        let (folder, recent) = (folder.clone(), Vec::new());
+        Ok(Journal {
+            folder,
+            page,
+            limit,
+            segments,
+            spill,
+            spill_end,
+            end,
+            retry_at,
+            failure: None,
+            recent,
+        })
+    }
+
+    pub fn end(&self) -> Offset {
+        self.end
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Why output is not going to disk, if it should be.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
+
+    fn recent_start(&self) -> Offset {
+        self.end.back(self.recent.len() as u64)
+    }
+
+    /// Has `write` put up to `most` bytes at a place in a file, and gives how many it did. An
+    /// error is the source's, or that of every file that could take them.
+    pub fn append(
+        &mut self,
+        most: usize,
+        write: impl Fn(&File, u64, usize) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        self.recent.clear();
+        if self.end >= self.retry_at {
+            match self.append_to_disk(most, &write) {
+                Err(error) if !is_the_sources(&error) => {
+                    self.failure = Some(error.to_string());
+                    self.retry_at = self.end + RETRY_AFTER;
+                }
+                written => return written.inspect(|_| self.failure = None),
+            }
+        }
+        if self.page.offset(Word::SpillStart) >= self.spill_end {
+            self.page.set(Word::SpillStart, self.end.0);
+        }
+        let written = write(&self.spill, self.end.0, most)?;
+        self.end += written;
+        self.spill_end = self.end;
+        Ok(written)
+    }
+
+    fn append_to_disk(
+        &mut self,
+        most: usize,
+        write: impl Fn(&File, u64, usize) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let size = (self.limit / SEGMENTS).max(MIN_SEGMENT);
+        let segments = &mut self.segments.0;
+        if !segments
+            .last()
+            .is_some_and(|last| last.end == self.end && last.end.since(last.start) < size)
+        {
+            segments.push(self.folder.create_segment(self.end)?);
+        }
+        let last = segments.last_mut().expect("one was just made");
+        let at = last.end.since(last.start);
+        let written = write(&last.file, at, most.min((size - at) as usize))?;
+        self.end += written;
+        last.end = self.end;
+        Ok(written)
+    }
+
+    /// Reads back the bytes since `from`, which were just appended.
+    pub fn recall(&mut self, from: Offset) {
+        let mut recent = std::mem::take(&mut self.recent);
+        recent.resize(self.end.since(from) as usize, 0);
+        let mut filled = 0;
+        while filled < recent.len() {
+            match self.read_at(from + filled, &mut recent[filled..]) {
+                0 => break,
+                read => filled += read,
+            }
+        }
+        self.recent = recent;
+    }
+
+    /// Counts bytes that no file would take. Viewers still get them; readers get a gap.
+    pub fn pass_over(&mut self, bytes: &[u8]) {
+        self.end += bytes.len();
+        self.page.set(Word::Unkept, self.end.0);
+        self.page.set(Word::SpillStart, self.end.0);
+    }
+
+    /// Takes these for the latest bytes, which were just appended or passed over.
+    pub fn remember(&mut self, bytes: &[u8]) {
+        self.recent.clear();
+        self.recent.extend_from_slice(bytes);
+    }
+
+    /// The bytes that the latest `recall` or `remember` was about.
+    pub fn recent(&self) -> &[u8] {
+        &self.recent
+    }
+
+    pub fn free_buffer(&mut self) {
+        self.recent = Vec::new();
+    }
+
+    /// Drops what is past the limit, but nothing from `needed` on.
+    pub fn trim(&mut self, needed: Offset) {
+        let keep = needed.min(self.end.back(self.limit));
+        while self.segments.0.len() > 1 && self.segments.0[0].end <= keep {
+            let _ = fs::remove_file(self.folder.segment_path(self.segments.0.remove(0).start));
+        }
+        let start = self.page.offset(Word::SpillStart);
+        if start < self.spill_end && keep.since(start) > self.limit / SEGMENTS {
+            self.page.set(Word::SpillStart, keep.0);
+            os::punch_hole(&self.spill, 0, keep.0);
+        }
+    }
+
+    /// Writes again the segments that someone has deleted.
+    pub fn restore(&mut self) -> io::Result<()> {
+        for segment in &mut self.segments.0 {
+            if !self.folder.segment_path(segment.start).exists() {
+                let mut copy = self.folder.create_segment(segment.start)?.file;
+                io::Seek::rewind(&mut segment.file)?;
+                io::copy(&mut segment.file, &mut copy)?;
+                segment.file = copy;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any segment has been deleted.
+    pub fn is_damaged(&self) -> bool {
+        self.segments.0.iter().any(|segment| !self.folder.segment_path(segment.start).exists())
+    }
+}
+
+/// Nothing to read, or no splice here: trying another file would not help.
+fn is_the_sources(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::InvalidInput)
+}
+
+impl Kept for Journal {
+    fn kept_from(&self, offset: Offset) -> Option<Offset> {
+        let spilled = offset.max(self.page.offset(Word::SpillStart));
+        let recent = offset.max(self.recent_start());
+        let in_memory = [(spilled, self.spill_end), (recent, self.end)];
+        let in_memory = in_memory.into_iter().filter(|(at, end)| at < end).map(|(at, _)| at);
+        in_memory.chain(self.segments.kept_from(offset)).min()
+    }
+}
+
+impl Tape for Journal {
+    fn read_at(&self, offset: Offset, buf: &mut [u8]) -> usize {
+        if offset >= self.recent_start() {
+            let recent =
+                self.recent.get(offset.since(self.recent_start()) as usize..).unwrap_or(&[]);
+            let length = buf.len().min(recent.len());
+            buf[..length].copy_from_slice(&recent[..length]);
+            return length;
+        }
+        let on_disk = self.segments.kept_from(offset);
+        if on_disk == Some(offset) {
+            return self.segments.read_at(offset, buf);
+        }
+        if offset < self.page.offset(Word::SpillStart) {
+            return 0;
+        }
+        // The spill file has a hole wherever a segment has the bytes.
+        let end = on_disk.unwrap_or(self.spill_end).min(self.spill_end);
+        let length = buf.len().min(end.since(offset) as usize);
+        self.spill.read_at(&mut buf[..length], offset.0).unwrap_or(0)
+    }
+}

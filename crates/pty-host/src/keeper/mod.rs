@@ -1,0 +1,316 @@
+//! The keeper: it holds the session open, reaps, and sees to it that there is a working server.
+//! It has one thread and no runtime, so it can fork at any time.
+
+mod upgrade;
+mod watchdog;
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::Signal;
+use ptyhost_protocol::{Identity, Pid, Refusal};
+use ptyhost_system::os::{self, SignalPipe};
+use ptyhost_system::process::{self, Run};
+use ptyhost_system::store::Folder;
+use ptyhost_system::{Doing, Moment};
+pub use upgrade::inheritance;
+use watchdog::{STUCK_AFTER, Watchdog, backoff};
+
+use crate::kit::{Kit, file};
+use crate::notes::{Handover, Note};
+use crate::shared::{Page, Word};
+
+/// How long a server from a new binary has to start serving before the keeper falls back.
+const UPGRADE_WAIT: Duration = Duration::from_secs(5);
+/// A server that lasted this long before it crashed is not one that keeps dying.
+const STEADY: Duration = Duration::from_secs(10);
+/// How many servers in a row may be killed from outside while they rebuild the screen before
+/// that counts as a crash: the killer may be the kernel, out of memory.
+const EARLY_KILLS: u32 = 5;
+
+pub struct Keeper {
+    folder: Folder,
+    kit: Kit,
+    page: Page,
+    program: Pid,
+    notes: File,
+    signals: SignalPipe,
+    server: Server,
+    /// Why the current server is being ended, or the next one started.
+    handover: Option<Handover>,
+    /// The binary that the latest `repair` named, while it works.
+    binary: Option<PathBuf>,
+    failures: u32,
+    watchdog: Watchdog,
+    owner: Option<(Identity, Option<OwnedFd>)>,
+}
+
+#[derive(Clone, Copy)]
+enum Server {
+    Due(Moment),
+    Running {
+        pid: Pid,
+        since: Moment,
+    },
+    /// It was sent SIGKILL. The next one waits until it is reaped, so that two never write.
+    Dying(Pid),
+}
+
+impl Keeper {
+    /// Called before the program starts, so that no signal comes too early.
+    pub fn catch_signals() -> Result<SignalPipe, Refusal> {
+        SignalPipe::catch(&[Signal::SIGCHLD, Signal::SIGUSR1]).doing("catch signals")
+    }
+
+    pub fn new(
+        folder: Folder,
+        kit: Kit,
+        page: Page,
+        program: Pid,
+        notes: File,
+        signals: SignalPipe,
+    ) -> Keeper {
+        Keeper {
+            folder,
+            kit,
+            page,
+            program,
+            notes,
+            signals,
+            server: Server::Due(Moment(0)),
+            handover: None,
+            binary: None,
+            failures: 0,
+            watchdog: Watchdog::default(),
+            owner: None,
+        }
+    }
+
+    /// Runs until the session is over.
+    pub fn run(mut self) -> Result<(), Refusal> {
+        loop {
+            let now = Moment::now();
+            match self.server {
+                Server::Due(_) if self.page.is(Word::Finished) => break,
+                Server::Due(at) if now >= at => {
+                    self.page.set(Word::Ready, 0);
+                    self.server = match os::fork() {
+                        Ok(None) => self.become_server(),
+                        Ok(Some(pid)) => Server::Running { pid, since: now },
+                        Err(_) => Server::Due(now + Duration::from_secs(1)),
+                    };
+                    self.watchdog = Watchdog::default();
+                }
+                Server::Running { since, .. } => self.supervise(since, now),
+                Server::Due(_) | Server::Dying(_) => {}
+            }
+            self.sleep(now);
+            self.take_signals();
+            self.reap();
+            self.take_notes();
+        }
+        // The lock goes first: the session is over, however long tidying up takes.
+        drop(self.kit);
+        self.folder.dir().apply_retention(&self.folder);
+        Ok(())
+    }
+
+    fn become_server(self) -> ! {
+        drop((self.notes, self.signals, self.owner));
+        let _ = nix::unistd::setsid();
+        let (folder, kit, handover) = (self.folder, self.kit, self.handover);
+        let result = match self.binary {
+            Some(binary) => Err(upgrade::exec(&binary, &folder, kit, handover)).doing("upgrade"),
+            // A panic must not unwind into the keeper's code that called this.
+            None => std::panic::catch_unwind(AssertUnwindSafe(|| {
+                crate::server::run(folder, kit, handover)
+            }))
+            .unwrap_or_else(|_| std::process::abort()),
+        };
+        std::process::exit(crate::exit_code(result).into())
+    }
+
+    /// What a working server would not leave readable.
+    fn watched(&self) -> Vec<BorrowedFd<'_>> {
+        let reports = self.kit.scripts.as_ref().map(|(_, reports)| reports.as_fd());
+        let reports = reports.filter(|_| !self.page.is(Word::WaitStatus));
+        let owner = self.owner.as_ref().and_then(|(_, watch)| watch.as_ref()).map(AsFd::as_fd);
+        let always = [self.kit.output.as_fd(), self.kit.listener.as_fd()];
+        always.into_iter().chain(reports).chain(owner).collect()
+    }
+
+    fn is_pending(&self, now: Moment) -> bool {
+        self.page.deadline().is_some_and(|deadline| now >= deadline)
+            || (self.page.is(Word::WaitStatus) && !self.page.is(Word::Ended))
+            || os::is_readable(&self.kit.notes)
+            || self.watched().into_iter().any(os::is_readable)
+    }
+
+    fn supervise(&mut self, since: Moment, now: Moment) {
+        let keeper = || Some(process::sender(process::own_pid()));
+        if self.is_upgrading() && now >= since + UPGRADE_WAIT {
+            let why = self.fall_back("did not start in time");
+            return self.replace(Handover {
+                by: keeper(),
+                timer_ms: Some(UPGRADE_WAIT.into()),
+                ..why
+            });
+        }
+        // Woken for something that the server has already taken, it would be woken again at
+        // once. So any wake-up starts a sample, and a flood costs one each second.
+        let pending = self.watchdog.next().is_none() || self.is_pending(now);
+        if self.watchdog.is_stuck(now, pending, self.page.get(Word::Turns)) {
+            let Server::Running { pid, .. } = self.server else { return };
+            let stopped = os::stat(pid).is_some_and(|stat| stat.run == Run::Stopped);
+            if !stopped {
+                self.page.bump(Word::Crashes);
+            }
+            let state = if stopped { "was stopped, and " } else { "" };
+            let reason = format!("server {pid} {state}made no progress while work was pending");
+            self.replace(Handover {
+                reason,
+                by: keeper(),
+                timer_ms: Some(STUCK_AFTER.into()),
+                fell_back: false,
+            });
+        }
+    }
+
+    fn is_upgrading(&self) -> bool {
+        self.binary.is_some() && !self.page.is(Word::Ready)
+    }
+
+    /// Gives up on the new binary, and says so.
+    fn fall_back(&mut self, what: &str) -> Handover {
+        let binary = self.binary.take().unwrap_or_default();
+        let reason =
+            format!("{} {what}, so the keeper fell back to its own build", binary.display());
+        Handover { reason, fell_back: true, ..Handover::default() }
+    }
+
+    /// Ends the server, which is the keeper's own unreaped child, so its pid is safe to use.
+    fn replace(&mut self, why: Handover) {
+        self.handover = Some(why);
+        self.server = match self.server {
+            Server::Running { pid, .. } | Server::Dying(pid) => {
+                let _ = nix::sys::signal::kill(
+                    nix::unistd::Pid::from_raw(pid.0 as i32),
+                    Signal::SIGKILL,
+                );
+                Server::Dying(pid)
+            }
+            Server::Due(_) => Server::Due(Moment(0)),
+        };
+    }
+
+    fn sleep(&self, now: Moment) {
+        let mut fds = vec![self.signals.as_fd(), self.notes.as_fd()];
+        let until = match (self.server, self.watchdog.next()) {
+            (Server::Due(at), _) => Some(at),
+            (Server::Dying(_), _) => None,
+            (Server::Running { .. }, Some(sample)) => Some(sample),
+            (Server::Running { .. }, None) if self.is_upgrading() => Some(now),
+            (Server::Running { .. }, None) => {
+                fds.extend(self.watched());
+                self.page.deadline()
+            }
+        };
+        let timeout = until.map_or(PollTimeout::NONE, |until| {
+            let wait = until.since(now).as_micros().div_ceil(1000);
+            PollTimeout::try_from(wait).unwrap_or(PollTimeout::MAX)
+        });
+        let mut fds: Vec<_> =
+            fds.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut fds, timeout);
+    }
+
+    fn take_signals(&mut self) {
+        while let Some((signal, sender)) = self.signals.take() {
+            if signal != Signal::SIGUSR1 {
+                continue;
+            }
+            if let Ok(binary) = fs::read_link(self.folder.upgrade_path()) {
+                let _ = fs::remove_file(self.folder.upgrade_path());
+                self.binary = Some(binary);
+            }
+            let reason = "a repair was requested".to_owned();
+            self.replace(Handover {
+                reason,
+                by: Some(process::sender(sender)),
+                ..Handover::default()
+            });
+        }
+    }
+
+    fn reap(&mut self) {
+        let mut others = false;
+        while let Some((pid, status)) = os::reap() {
+            match self.server {
+                Server::Dying(server) if pid == server => self.server = Server::Due(Moment(0)),
+                Server::Running { pid: server, since } if pid == server => {
+                    self.mourn(pid, since, ExitStatus::from_raw(status));
+                }
+                _ => others = true,
+            }
+            if pid == self.program && !self.page.is(Word::WaitStatus) {
+                self.page.set(Word::WaitStatus, u64::from(status as u32) + 1);
+            }
+        }
+        if others {
+            Note::Look.send(&self.notes, &[]);
+        }
+    }
+
+    /// The server ended, and the keeper had not asked it to.
+    fn mourn(&mut self, pid: Pid, since: Moment, status: ExitStatus) {
+        let now = Moment::now();
+        let from_outside =
+            [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT].map(|s| Some(s as i32));
+        let killed = from_outside.contains(&status.signal());
+        let mut why =
+            Handover { reason: format!("server {pid} ended ({status})"), ..Handover::default() };
+        if (killed && self.page.is(Word::Ready)) || now >= since + STEADY {
+            self.failures = 0;
+        }
+        self.failures += 1;
+        if self.is_upgrading() && !killed {
+            why = self.fall_back(&format!("failed to start ({status})"));
+        } else if !killed || self.failures > EARLY_KILLS {
+            self.page.bump(Word::Crashes);
+        }
+        self.handover = Some(why);
+        self.server = Server::Due(now + backoff(self.failures));
+    }
+
+    fn take_notes(&mut self) {
+        while let Some((note, fds)) = Note::receive(&self.notes) {
+            match (note, <[OwnedFd; 2]>::try_from(fds)) {
+                (Note::Rebound, Ok([lock, listener])) => {
+                    (self.kit.lock, self.kit.listener) = (file(lock), file(listener));
+                }
+                (Note::Ask { nonce, pid, device }, _) => {
+                    let wait = os::terminal_wait(pid, device).ok();
+                    Note::Answer { nonce, wait }.send(&self.notes, &[]);
+                }
+                _ => {}
+            }
+        }
+        if self.page.is(Word::InputClosed) {
+            self.kit.input = None;
+        }
+        let owner = self.page.is(Word::OwnerPid).then(|| Identity {
+            boot: os::boot().to_owned(),
+            pid: Pid(self.page.get(Word::OwnerPid) as u32),
+            start: self.page.get(Word::OwnerStart),
+        });
+        if owner.as_ref() != self.owner.as_ref().map(|(identity, _)| identity) {
+            self.owner = owner.map(|owner| (owner.clone(), os::watch_exit(&owner).ok().flatten()));
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! What keeper and server tell each other, a datagram at a time. Neither ever waits to send.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use ptyhost_protocol::{Millis, Pid, Sender};
+use ptyhost_system::os;
+use ptyhost_system::process::TerminalWait;
+use serde::{Deserialize, Serialize};
+
+/// One datagram. An older keeper ignores what it does not know.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Note {
+    /// The shared page has changed, or a process was reaped.
+    Look,
+    /// The server made the folder again; the new lock and listener come with this.
+    Rebound,
+    /// What is this process waiting for? Under Yama only the keeper, an ancestor, may look.
+    Ask { nonce: u64, pid: Pid, device: u64 },
+    /// `None` if the keeper may not look either.
+    Answer { nonce: u64, wait: Option<TerminalWait> },
+    /// Stands for a datagram that could not be read.
+    Unknown,
+}
+
+impl Note {
+    /// A full socket means that the other side is frozen, and has enough to wake up to.
+    pub fn send(&self, socket: impl AsFd, fds: &[BorrowedFd<'_>]) {
+        let _ = os::send_with_fds(socket, &serde_json::to_vec(self).unwrap_or_default(), fds);
+    }
+
+    pub fn receive(socket: impl AsFd) -> Option<(Note, Vec<OwnedFd>)> {
+        let mut bytes = [0; 256];
+        let (length, fds) = os::receive_with_fds(socket, &mut bytes).ok()?;
+        (length > 0)
+            .then(|| (serde_json::from_slice(&bytes[..length]).unwrap_or(Note::Unknown), fds))
+    }
+}
+
+/// Why a server is not its session's first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Handover {
+    pub reason: String,
+    pub by: Option<Sender>,
+    pub timer_ms: Option<Millis>,
+    pub fell_back: bool,
+}

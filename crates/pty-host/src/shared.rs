@@ -1,0 +1,145 @@
+//! Memory that keeper and server share. It survives either's death and needs no disk.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ptyhost_protocol::Offset;
+use ptyhost_system::{Moment, os};
+
+/// The words of the page. A keeper shares them with later builds, so a number is never reused.
+#[derive(Clone, Copy, Debug)]
+pub enum Word {
+    /// Counts the server's turns.
+    Turns = 0,
+    /// When the server must next act for a rule or a stop; zero for never.
+    Deadline = 1,
+    /// The pid and the start of the owner, for the keeper to watch too.
+    OwnerPid = 2,
+    OwnerStart = 3,
+    /// The program's wait status plus one, once the keeper has reaped it.
+    WaitStatus = 4,
+    /// The current server has rebuilt the screen and is serving.
+    Ready = 5,
+    /// The server has recorded the program's end.
+    Ended = 6,
+    /// The session is over, and the server is not to be replaced.
+    Finished = 7,
+    /// How many servers have crashed since the checkpoint.
+    Crashes = 8,
+    /// The end of the last query that was answered.
+    Answered = 9,
+    /// The place of the lossless reader that is furthest behind, and how many there are.
+    ReaderPlace = 10,
+    Readers = 11,
+    /// The start of the output in the spill file.
+    SpillStart = 12,
+    /// The end of output that no file would take.
+    Unkept = 13,
+    /// The offset of the bytes in the staging area, plus one.
+    Staged = 14,
+    /// Where the output stood at the latest input.
+    LatestInput = 15,
+    /// The wall clock at the latest output.
+    OutputAt = 16,
+    /// Where the current [`Blob`]s are in their files.
+    SavedBlob = 17,
+    CheckpointBlob = 18,
+    /// The pipe to the program's stdin is to be closed.
+    InputClosed = 19,
+    /// The keeper adopts orphans.
+    Subreaper = 20,
+}
+
+const WORDS: usize = 512;
+const STAGING_WORDS: usize = 2048;
+
+/// The shared words.
+#[derive(Clone, Copy, Debug)]
+pub struct Page(&'static [AtomicU64]);
+
+impl Page {
+    pub fn map(file: &File) -> io::Result<Page> {
+        os::map_words(file, WORDS + STAGING_WORDS).map(Page)
+    }
+
+    pub fn get(self, word: Word) -> u64 {
+        self.0[word as usize].load(Ordering::Acquire)
+    }
+
+    pub fn set(self, word: Word, value: u64) {
+        self.0[word as usize].store(value, Ordering::Release);
+    }
+
+    pub fn bump(self, word: Word) {
+        self.set(word, self.get(word).wrapping_add(1));
+    }
+
+    pub fn is(self, word: Word) -> bool {
+        self.get(word) != 0
+    }
+
+    pub fn offset(self, word: Word) -> Offset {
+        Offset(self.get(word))
+    }
+
+    pub fn deadline(self) -> Option<Moment> {
+        self.is(Word::Deadline).then(|| Moment(self.get(Word::Deadline)))
+    }
+
+    pub fn wait_status(self) -> Option<i32> {
+        self.get(Word::WaitStatus).checked_sub(1).map(|status| status as i32)
+    }
+
+    /// Where output is read to when splice is refused.
+    pub fn staging(self) -> &'static [AtomicU64] {
+        &self.0[WORDS..]
+    }
+}
+
+/// Bytes in a memory file that are replaced in one step: the new ones are written beside the
+/// old, and then one word says where they are.
+pub struct Blob<'a> {
+    pub file: &'a File,
+    pub page: Page,
+    pub word: Word,
+}
+
+impl Blob<'_> {
+    /// The start and the length of the current bytes.
+    pub fn place(&self) -> Option<(u64, u64)> {
+        let word = self.page.get(self.word);
+        (word != 0).then_some((word >> 32, word & 0xffff_ffff))
+    }
+
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        let (start, length) = self.place().ok_or(io::ErrorKind::NotFound)?;
+        let mut bytes = vec![0; length as usize];
+        self.file.read_exact_at(&mut bytes, start).map(|()| bytes)
+    }
+
+    /// Replaces the bytes with these parts, and gives their start.
+    pub fn write(&self, parts: &[&[u8]]) -> io::Result<u64> {
+        let length: u64 = parts.iter().map(|part| part.len() as u64).sum();
+        let (old_start, old_length) = self.place().unwrap_or_default();
+        let start = if length <= old_start { 0 } else { old_start + old_length };
+        let mut at = start;
+        for part in parts {
+            self.file.write_all_at(part, at)?;
+            at += part.len() as u64;
+        }
+        self.page.set(self.word, start << 32 | length);
+        if old_length > 64 << 10 {
+            os::punch_hole(self.file, old_start, old_length);
+        }
+        Ok(start)
+    }
+
+    pub fn clear(&self) {
+        if self.place().is_some() {
+            self.page.set(self.word, 0);
+            let _ = self.file.set_len(0);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Linux: pidfds, splice, and memory files.
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::{FallocateFlags, SpliceFFlags, fallocate};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::signal::Signal;
+use ptyhost_protocol::{Identity, Pid};
+use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
+
+use crate::process;
+
+/// The highest signal number.
+pub(super) const LAST_SIGNAL: i32 = 64;
+
+/// The longest path in a socket's address.
+pub const MAX_SOCKET_PATH: usize = 107;
+
+/// The longest line that a terminal in cooked mode keeps whole, without its end.
+pub const MAX_COOKED_LINE: u32 = 4095;
+
+/// Goes round the C library, which refuses to touch the two signals that it keeps for itself;
+/// its own `posix_spawn` leaves those ignored.
+///
+/// # Safety
+/// Nothing in the process may rely on a handler for `signal`.
+pub(super) unsafe fn set_default_action(signal: i32) {
+    let default = [0u64; 4];
+    // SAFETY: a zeroed kernel `sigaction` is the default action; its signal set has 8 bytes.
+    unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, default.as_ptr(), 0usize, 8usize) };
+}
+
+/// Makes this process the parent of its descendants' orphans; `false` if the system cannot.
+pub fn adopt_orphans() -> bool {
+    nix::sys::prctl::set_child_subreaper(true).is_ok()
+}
+
+/// The process and user at the other end of a Unix socket.
+pub fn peer(socket: impl AsFd) -> io::Result<(Pid, u32)> {
+    let peer = nix::sys::socket::getsockopt(&socket, nix::sys::socket::sockopt::PeerCredentials)?;
+    Ok((Pid(peer.pid() as u32), peer.uid()))
+}
+
+/// Sets the name that process listings show.
+pub fn set_process_name(name: &CStr) {
+    let _ = nix::sys::prctl::set_name(name);
+}
+
+/// A descriptor that becomes readable when the process ends; `None` if it already has.
+pub fn watch_exit(identity: &Identity) -> io::Result<Option<OwnedFd>> {
+    let Some(pid) = i32::try_from(identity.pid.0).ok().and_then(rustix::process::Pid::from_raw)
+    else {
+        return Ok(None);
+    };
+    // Open first and compare second: the descriptor then cannot mean a later process.
+    match pidfd_open(pid, PidfdFlags::empty()) {
+        Ok(fd) => Ok(process::is_alive(identity).then_some(fd)),
+        Err(_) if !process::is_alive(identity) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Signals exactly this process; `false` if it has ended.
+pub fn send_signal(identity: &Identity, signals: &[Signal]) -> io::Result<bool> {
+    let Some(fd) = watch_exit(identity)? else { return Ok(false) };
+    for &signal in signals {
+        let signal = rustix::process::Signal::from_named_raw(signal as i32);
+        match pidfd_send_signal(&fd, signal.ok_or(io::ErrorKind::InvalidInput)?) {
+            Ok(()) | Err(rustix::io::Errno::SRCH) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(true)
+}
+
+/// The wait status of a watched process that someone else has reaped (Linux 6.15 and later).
+pub fn reaped_status(watch: impl AsFd) -> Option<i32> {
+    const PIDFD_INFO_EXIT: u64 = 1 << 3;
+    const PIDFD_GET_INFO: u32 = 0xC040_FF0B;
+    #[repr(C)]
+    struct Info {
+        mask: u64,
+        unused: [u32; 13],
+        exit_code: i32,
+    }
+    let mut info = Info { mask: PIDFD_INFO_EXIT, unused: [0; 13], exit_code: 0 };
+    // SAFETY: `Info` has the 64 bytes that the request's number names.
+    let done = unsafe { libc::ioctl(watch.as_fd().as_raw_fd(), PIDFD_GET_INFO as _, &mut info) };
+    (done == 0 && info.mask & PIDFD_INFO_EXIT != 0).then_some(info.exit_code)
+}
+
+/// A file that lives in memory and has no name.
+pub fn anonymous_file(purpose: &CStr) -> io::Result<File> {
+    Ok(memfd_create(purpose, MFdFlags::MFD_CLOEXEC)?.into())
+}
+
+/// Frees part of an anonymous file without changing its length.
+pub fn punch_hole(file: &File, start: u64, length: u64) {
+    let mode = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+    let _ = fallocate(file, mode, start as i64, length as i64);
+}
+
+/// Moves bytes between a pipe and something else in one step, so that they are never only in
+/// this process. `at` is the place in `to`, if that is a file.
+pub fn splice(from: impl AsFd, to: impl AsFd, at: Option<u64>, most: usize) -> io::Result<usize> {
+    let mut at = at.map(|at| at as i64);
+    Ok(nix::fcntl::splice(from, None, to, at.as_mut(), most, SpliceFFlags::SPLICE_F_NONBLOCK)?)
+}
+
+/// Has SIGIO sent once, when something in `folder` is next deleted; `false` if the system cannot.
+/// This is dnotify: inotify allows a user only 128 instances, and there may be 1,000 sessions.
+pub fn notify_on_delete(folder: &File) -> bool {
+    const DN_DELETE: libc::c_long = 0x8;
+    // SAFETY: the command takes a plain integer.
+    unsafe { libc::fcntl(folder.as_raw_fd(), libc::F_NOTIFY, DN_DELETE) == 0 }
+}
+
+/// A descriptor that has something to read when a file in `folder` is made, written or deleted.
+pub fn watch_folder(folder: &Path) -> io::Result<OwnedFd> {
+    let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
+    let changes = AddWatchFlags::IN_MODIFY | AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE;
+    inotify.add_watch(folder, changes)?;
+    Ok(inotify.into())
+}
+
+/// Calls `action` with a short path that means `folder`.
+pub fn with_short_path<T>(
+    folder: &Path,
+    action: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = File::open(folder)?;
+    action(format!("/proc/self/fd/{}", folder.as_raw_fd()).into())
+}
+
+/// Gives freed heap back to the system.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointers.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

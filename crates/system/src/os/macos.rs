@@ -1,0 +1,264 @@
+//! macOS: kqueue and libproc. It has no subreaper, no pidfd and no splice, so callers take the
+//! paths that they have for those. This file is type-checked, not run.
+
+use std::ffi::CStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
+use nix::sys::signal::{Signal, kill};
+use ptyhost_protocol::{Identity, Pid};
+
+use crate::process::{self, Run, Stat, TerminalWait};
+
+/// The highest signal number.
+pub(super) const LAST_SIGNAL: i32 = 31;
+
+/// The longest path in a socket's address.
+pub const MAX_SOCKET_PATH: usize = 103;
+
+/// The longest line that a terminal in cooked mode keeps whole, without its end.
+pub const MAX_COOKED_LINE: u32 = 1023;
+
+const NO_WAIT: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
+
+/// # Safety
+/// Nothing in the process may rely on a handler for `signal`.
+pub(super) unsafe fn set_default_action(signal: i32) {
+    // SAFETY: the default action needs no handler.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
+}
+
+/// Always `false`: orphans go to launchd.
+pub fn adopt_orphans() -> bool {
+    false
+}
+
+/// The process and user at the other end of a Unix socket.
+pub fn peer(socket: impl AsFd) -> io::Result<(Pid, u32)> {
+    let pid = nix::sys::socket::getsockopt(&socket, nix::sys::socket::sockopt::LocalPeerPid)?;
+    Ok((Pid(pid as u32), nix::unistd::getpeereid(&socket)?.0.as_raw()))
+}
+
+/// Does nothing: a process cannot rename itself.
+pub fn set_process_name(_: &CStr) {}
+
+/// A descriptor that becomes readable when the process ends; `None` if it already has.
+pub fn watch_exit(identity: &Identity) -> io::Result<Option<OwnedFd>> {
+    let queue = Kqueue::new()?;
+    let notes = FilterFlag::NOTE_EXIT | FilterFlag::NOTE_EXITSTATUS;
+    let pid = identity.pid.0 as usize;
+    let change = KEvent::new(pid, EventFilter::EVFILT_PROC, EvFlags::EV_ADD, notes, 0, 0);
+    // Register first and compare second: the watch then cannot mean a later process.
+    match queue.kevent(&[change], &mut [], NO_WAIT) {
+        _ if !process::is_alive(identity) => Ok(None),
+        Ok(_) => Ok(Some(queue.into())),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Signals this process; `false` if it has ended. With no pidfd, the check and the signal are
+/// two steps.
+pub fn send_signal(identity: &Identity, signals: &[Signal]) -> io::Result<bool> {
+    let Some(pid) = i32::try_from(identity.pid.0).ok().filter(|&pid| pid > 1) else {
+        return Ok(false);
+    };
+    if !process::is_alive(identity) {
+        return Ok(false);
+    }
+    for &signal in signals {
+        match kill(nix::unistd::Pid::from_raw(pid), signal) {
+            Ok(()) | Err(nix::errno::Errno::ESRCH) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(true)
+}
+
+/// The wait status of a watched process that has ended.
+pub fn reaped_status(watch: impl AsFd) -> Option<i32> {
+    // SAFETY: a zeroed `kevent` is valid, and the call writes one at most.
+    unsafe {
+        let mut event: libc::kevent = std::mem::zeroed();
+        let queue = watch.as_fd().as_raw_fd();
+        let count = libc::kevent(queue, std::ptr::null(), 0, &mut event, 1, &NO_WAIT?);
+        (count == 1).then_some(event.data as i32)
+    }
+}
+
+fn temporary_name() -> PathBuf {
+    PathBuf::from(format!("/tmp/ptyhost-{:016x}", crate::random_bits()))
+}
+
+/// A file that has no name. It is backed by the disk, and goes with its last descriptor.
+pub fn anonymous_file(_: &CStr) -> io::Result<File> {
+    let path = temporary_name();
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    fs::remove_file(path)?;
+    Ok(file)
+}
+
+/// Frees part of an anonymous file without changing its length.
+pub fn punch_hole(file: &File, start: u64, length: u64) {
+    const BLOCK: u64 = 4096;
+    let (first, end) = (start.next_multiple_of(BLOCK), (start + length) / BLOCK * BLOCK);
+    let hole = libc::fpunchhole_t {
+        fp_flags: 0,
+        reserved: 0,
+        fp_offset: first as i64,
+        fp_length: end.saturating_sub(first) as i64,
+    };
+    // SAFETY: the command takes a pointer to one `fpunchhole_t`.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_PUNCHHOLE, &hole) };
+}
+
+/// Always refused, as by a Linux kernel that cannot splice.
+pub fn splice(_: impl AsFd, _: impl AsFd, _: Option<u64>, _: usize) -> io::Result<usize> {
+    Err(io::Error::from_raw_os_error(libc::EINVAL))
+}
+
+/// Always `false`: the caller checks on a timer.
+pub fn notify_on_delete(_: &File) -> bool {
+    false
+}
+
+/// Always refused: kqueue does not report writes to a folder's files, so the caller polls.
+pub fn watch_folder(_: &Path) -> io::Result<OwnedFd> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Calls `action` with a short path that means `folder`.
+pub fn with_short_path<T>(
+    folder: &Path,
+    action: impl FnOnce(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let link = temporary_name();
+    std::os::unix::fs::symlink(folder, &link)?;
+    let result = action(link.clone());
+    let _ = fs::remove_file(link);
+    result
+}
+
+/// Does nothing: the allocator returns memory by itself.
+pub fn trim_heap() {}
+
+/// The boot.
+pub fn boot() -> &'static str {
+    static BOOT: LazyLock<String> = LazyLock::new(|| {
+        let mut id = [0u8; 64];
+        let mut length = id.len();
+        let (name, none) = (c"kern.bootsessionuuid".as_ptr(), std::ptr::null_mut());
+        // SAFETY: the call writes `length` bytes at most.
+        unsafe { libc::sysctlbyname(name, id.as_mut_ptr().cast(), &mut length, none, 0) };
+        CStr::from_bytes_until_nul(&id).unwrap_or_default().to_string_lossy().into_owned()
+    });
+    &BOOT
+}
+
+/// # Safety
+/// `T` must be the plain structure that `flavor` fills.
+unsafe fn pid_info<T>(pid: Pid, flavor: i32) -> Option<T> {
+    let mut info = std::mem::MaybeUninit::<T>::zeroed();
+    let size = size_of::<T>() as i32;
+    // SAFETY: the call writes `size` bytes at most, and zeroes are valid for the rest.
+    unsafe {
+        let written = libc::proc_pidinfo(pid.0 as i32, flavor, 0, info.as_mut_ptr().cast(), size);
+        (written == size).then(|| info.assume_init())
+    }
+}
+
+fn bsd_info(pid: Pid) -> Option<libc::proc_bsdinfo> {
+    // SAFETY: the flavor and the type belong together.
+    unsafe { pid_info(pid, libc::PROC_PIDTBSDINFO) }
+}
+
+/// A process as it is now. Its signal actions are not known.
+pub fn stat(pid: Pid) -> Option<Stat> {
+    let info = bsd_info(pid)?;
+    // SAFETY: the flavor and the type belong together.
+    let task: Option<libc::proc_taskinfo> = unsafe { pid_info(pid, libc::PROC_PIDTASKINFO) };
+    let name: Vec<u8> = info.pbi_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
+    let session = nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(pid.0 as i32)));
+    Some(Stat {
+        pid,
+        name: String::from_utf8_lossy(&name).into_owned(),
+        run: match info.pbi_status {
+            libc::SZOMB => Run::Dead,
+            libc::SSTOP => Run::Stopped,
+            _ if task.is_some_and(|task| task.pti_numrunning == 0) => Run::Asleep,
+            _ => Run::Busy,
+        },
+        parent: Pid(info.pbi_ppid),
+        group: Pid(info.pbi_pgid),
+        session: Pid(session.map_or(0, |session| session.as_raw() as u32)),
+        cpu: task.map_or(0, |task| task.pti_total_user + task.pti_total_system),
+        threads: task.map_or(1, |task| task.pti_threadnum as u32),
+        start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
+        ignored: 0,
+        caught: 0,
+        wait_status: None,
+    })
+}
+
+/// Every process.
+pub fn all_pids() -> Vec<Pid> {
+    let mut pids = vec![0u32; 100_000];
+    // SAFETY: the call writes the given number of bytes at most, and returns a count of pids.
+    let count =
+        unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32) };
+    pids.into_iter().take(count.max(0) as usize).map(Pid).collect()
+}
+
+/// Always `false`: without a subreaper, descent alone does not find a session's processes.
+pub fn lists_children() -> bool {
+    false
+}
+
+/// A process's children.
+pub fn children(pid: Pid, _: u32) -> Vec<Pid> {
+    let is_child = |&other: &Pid| bsd_info(other).is_some_and(|info| info.pbi_ppid == pid.0);
+    all_pids().into_iter().filter(is_child).collect()
+}
+
+/// The arguments and the environment: after a count and the executable's padded path.
+fn strings(pid: Pid) -> Option<(Vec<u8>, Vec<u8>)> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid.0 as i32];
+    let mut all = vec![0u8; 1 << 20];
+    let (mut length, none) = (all.len(), std::ptr::null_mut());
+    // SAFETY: the call writes `length` bytes at most.
+    if unsafe { libc::sysctl(name.as_mut_ptr(), 3, all.as_mut_ptr().cast(), &mut length, none, 0) }
+        != 0
+    {
+        return None;
+    }
+    let (count, rest) = all[..length].split_first_chunk()?;
+    let rest = &rest[rest.iter().position(|&byte| byte == 0)?..];
+    let rest = &rest[rest.iter().position(|&byte| byte != 0)?..];
+    let words = rest.split_inclusive(|&byte| byte == 0).take(u32::from_ne_bytes(*count) as usize);
+    let (arguments, environment) = rest.split_at(words.map(<[u8]>::len).sum());
+    Some((arguments.to_vec(), environment.to_vec()))
+}
+
+/// A process's arguments, each followed by a NUL.
+pub fn arguments(pid: Pid) -> Vec<u8> {
+    strings(pid).unwrap_or_default().0
+}
+
+/// A process's first environment, each variable followed by a NUL.
+pub fn environment(pid: Pid) -> Vec<u8> {
+    strings(pid).unwrap_or_default().1
+}
+
+/// Whether a process runs as this user.
+pub fn has_own_ids(pid: Pid) -> bool {
+    bsd_info(pid).is_some_and(|info| info.pbi_uid == process::own_uid())
+}
+
+/// Always refused: there is no way to see the call that a process is in.
+pub fn terminal_wait(_: Pid, _: u64) -> io::Result<TerminalWait> {
+    Err(io::ErrorKind::Unsupported.into())
+}

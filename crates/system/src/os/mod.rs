@@ -1,0 +1,17 @@
+//! System calls that the standard library lacks: a file for each system, and one for what they
+//! share.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod linux_proc;
+#[cfg(target_os = "macos")]
+mod macos;
+mod unix;
+
+#[cfg(target_os = "linux")]
+pub use {linux::*, linux_proc::*};
+
+#[cfg(target_os = "macos")]
+pub use macos::*;
+pub use unix::*;

@@ -1,0 +1,340 @@
+//! What is the same on every supported system.
+
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+
+use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use nix::unistd::ForkResult;
+use ptyhost_protocol::{Pid, Size};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// Forks, and gives the parent the child's pid. Only a host process calls this, before it has a
+/// runtime or any other thread.
+pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the caller has one thread, so the child inherits no lock that another holds.
+    Ok(match unsafe { nix::unistd::fork() }? {
+        ForkResult::Parent { child } => Some(Pid(child.as_raw() as u32)),
+        ForkResult::Child => None,
+    })
+}
+
+/// Reaps one child that has ended, and gives its wait status as it is: nix's own call loses a
+/// child that a real-time signal ended.
+pub fn reap() -> Option<(Pid, i32)> {
+    let (pid, status) = rustix::process::wait(rustix::process::WaitOptions::NOHANG).ok()??;
+    Some((Pid(pid.as_raw_pid() as u32), status.as_raw()))
+}
+
+/// Closes every descriptor but the standard three. Called before the process opens any itself.
+pub fn close_inherited() -> io::Result<()> {
+    let names = std::fs::read_dir("/dev/fd")?.flatten().map(|entry| entry.file_name());
+    let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    for fd in open.into_iter().filter(|&fd| fd > 2) {
+        // SAFETY: nothing in this process owns it. The listing's own is already closed.
+        unsafe { libc::close(fd) };
+    }
+    Ok(())
+}
+
+/// Takes a descriptor that the previous program image left open for this one.
+pub fn adopt_inherited(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: setting a flag on a closed descriptor only fails.
+    if unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: it is open, and the keeper names each descriptor once.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// Lets a descriptor survive the next exec, and gives its number.
+pub fn bequeath(fd: OwnedFd) -> io::Result<RawFd> {
+    fcntl(&fd, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    Ok(fd.into_raw_fd())
+}
+
+/// Makes reads and writes fail instead of waiting.
+pub fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
+    let flags = OFlag::from_bits_retain(fcntl(&fd, FcntlArg::F_GETFL)?);
+    fcntl(&fd, FcntlArg::F_SETFL(flags | OFlag::O_NONBLOCK))?;
+    Ok(())
+}
+
+/// Whether a read would find data now.
+pub fn is_readable(fd: impl AsFd) -> bool {
+    let mut fds = [PollFd::new(fd.as_fd(), PollFlags::POLLIN)];
+    poll(&mut fds, PollTimeout::ZERO).is_ok()
+        && fds[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN))
+}
+
+/// The bytes that wait to be read from a pipe or a terminal.
+pub fn unread_bytes(fd: impl AsFd) -> usize {
+    rustix::io::ioctl_fionread(fd).unwrap_or(0) as usize
+}
+
+/// Appends what one read gives, which is the buffer's spare room at most. Zeroing that room
+/// first would cost more than reading a keystroke.
+pub fn read_into(fd: impl AsFd, buffer: &mut bytes::BytesMut) -> io::Result<usize> {
+    let read = rustix::io::read(fd, buffer.spare_capacity_mut())?.0.len();
+    // SAFETY: the kernel has just written that many bytes there.
+    unsafe { buffer.set_len(buffer.len() + read) };
+    Ok(read)
+}
+
+/// A terminal's size as it reports it, which may be zero.
+pub fn terminal_size(fd: impl AsFd) -> Option<Size> {
+    let size = rustix::termios::tcgetwinsize(fd).ok()?;
+    Some(Size { cols: size.ws_col, rows: size.ws_row })
+}
+
+/// Sets a terminal's size, given that of a cell in pixels.
+pub fn set_terminal_size(fd: impl AsFd, size: Size, cell: (u16, u16)) -> io::Result<()> {
+    let size = rustix::termios::Winsize {
+        ws_col: size.cols,
+        ws_row: size.rows,
+        ws_xpixel: size.cols.saturating_mul(cell.0),
+        ws_ypixel: size.rows.saturating_mul(cell.1),
+    };
+    Ok(rustix::termios::tcsetwinsize(fd, size)?)
+}
+
+/// Copies the descriptor of a PTY master, which its library lends only as a number.
+pub fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the caller holds the library's owner of `fd` across this call.
+    unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()
+}
+
+/// Hands a descriptor to the current runtime.
+pub fn register(fd: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open under one number until it is dropped.
+    unsafe { AsyncFd::register_with_interest(fd, interest) }.map_err(io::Error::from)
+}
+
+fn byte_lock(byte: i64) -> libc::flock {
+    libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: byte,
+        l_len: 1,
+        l_pid: 0,
+    }
+}
+
+/// Locks one byte of a file until every copy of this descriptor is closed; `false` if it is taken.
+pub fn try_lock(file: &File, byte: i64) -> io::Result<bool> {
+    // SAFETY: the descriptor is open, and the command takes a pointer to one `flock`.
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &byte_lock(byte)) } == 0 {
+        return Ok(true);
+    }
+    let error = io::Error::last_os_error();
+    match error.raw_os_error() {
+        Some(libc::EAGAIN | libc::EACCES) => Ok(false),
+        _ => Err(error),
+    }
+}
+
+/// Whether someone holds that lock. The probe takes nothing, so two probes never see each other.
+pub fn is_locked(file: &File, byte: i64) -> io::Result<bool> {
+    let mut lock = byte_lock(byte);
+    // SAFETY: as for `try_lock`; the kernel writes its answer into `lock`.
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(lock.l_type != libc::F_UNLCK as libc::c_short)
+}
+
+/// A soft limit as it was before [`raise_limit`].
+#[derive(Clone, Copy, Debug)]
+pub struct Limit(Resource, u64, u64);
+
+/// Raises a soft limit as far as is allowed.
+pub fn raise_limit(resource: Resource) -> Option<Limit> {
+    let (soft, hard) = getrlimit(resource).ok()?;
+    (soft < hard && setrlimit(resource, hard, hard).is_ok()).then_some(Limit(resource, soft, hard))
+}
+
+/// Undoes what a launcher may have done to signals: both survive an exec.
+pub fn reset_signals() {
+    for signal in 1..=super::LAST_SIGNAL {
+        // SAFETY: the default action needs no handler. It fails for those that cannot change.
+        unsafe { super::set_default_action(signal) };
+    }
+    let _ = SigSet::empty().thread_set_mask();
+}
+
+/// Whether this process ignores a signal, as under `nohup`.
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: a zeroed `sigaction` is valid, and with no new action the call only reads.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Ignores these signals.
+pub fn ignore_signals(signals: &[Signal]) {
+    for &signal in signals {
+        // SAFETY: ignoring needs no handler.
+        let _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigIgn) };
+    }
+}
+
+/// How a session's program is cut loose from the host between fork and exec.
+#[derive(Debug, Default)]
+pub struct Detachment {
+    /// Its stdin becomes its controlling terminal.
+    pub terminal: bool,
+    /// Descriptors that it gets, each with the number to give it.
+    pub extra: Vec<(OwnedFd, RawFd)>,
+    /// The creator's limits, where the host raised its own.
+    pub limits: Vec<Limit>,
+    /// The creator's umask.
+    pub umask: libc::mode_t,
+}
+
+impl Detachment {
+    /// Has `command` start in a session of its own, with default signal handling.
+    pub fn apply(mut self, command: &mut Command) -> io::Result<()> {
+        // Out of the way first, so that placing one cannot overwrite another.
+        let above = self.extra.iter().map(|&(_, number)| number + 1).max().unwrap_or(0);
+        for (fd, _) in &mut self.extra {
+            *fd = rustix::io::fcntl_dupfd_cloexec(&*fd, above)?;
+        }
+        let prepare = move || {
+            nix::unistd::setsid()?;
+            if self.terminal {
+                rustix::process::ioctl_tiocsctty(io::stdin())?;
+            }
+            for (fd, number) in &self.extra {
+                // SAFETY: whatever had that number would have been closed by the exec.
+                unsafe { libc::dup2(fd.as_raw_fd(), *number) };
+            }
+            for &Limit(resource, soft, hard) in &self.limits {
+                setrlimit(resource, soft, hard)?;
+            }
+            nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_retain(self.umask));
+            reset_signals();
+            Ok(())
+        };
+        // SAFETY: the keeper has one thread, so the child may do anything before its exec.
+        unsafe { command.pre_exec(prepare) };
+        Ok(())
+    }
+}
+
+static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn forward_signal(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    let errno = nix::errno::Errno::last_raw();
+    // SAFETY: the kernel passes a valid `siginfo_t`, and `write` is safe in a handler.
+    unsafe {
+        let note = [signal, (*info).si_pid()];
+        libc::write(SIGNAL_PIPE.load(Ordering::Relaxed), note.as_ptr().cast(), size_of_val(&note));
+    }
+    nix::errno::Errno::set_raw(errno);
+}
+
+/// Turns signals into something to poll. A process has one at a time.
+#[derive(Debug)]
+pub struct SignalPipe {
+    reader: OwnedFd,
+    _writer: OwnedFd,
+}
+
+impl SignalPipe {
+    /// Catches these signals from now on.
+    pub fn catch(signals: &[Signal]) -> io::Result<SignalPipe> {
+        let (reader, writer) = io::pipe()?;
+        set_nonblocking(&reader)?;
+        set_nonblocking(&writer)?;
+        SIGNAL_PIPE.store(writer.as_raw_fd(), Ordering::Relaxed);
+        let flags = SaFlags::SA_RESTART | SaFlags::SA_NOCLDSTOP;
+        let action = SigAction::new(SigHandler::SigAction(forward_signal), flags, SigSet::empty());
+        for &signal in signals {
+            // SAFETY: the handler only writes to a pipe.
+            unsafe { sigaction(signal, &action) }?;
+        }
+        Ok(SignalPipe { reader: reader.into(), _writer: writer.into() })
+    }
+
+    /// The next signal that came, with its sender.
+    pub fn take(&self) -> Option<(Signal, Pid)> {
+        let mut note = [0; 8];
+        nix::unistd::read(&self.reader, &mut note).ok().filter(|&read| read == note.len())?;
+        let [signal, pid] = [0, 1].map(|field| i32::from_ne_bytes(note.as_chunks().0[field]));
+        Some((Signal::try_from(signal).ok()?, Pid(pid as u32)))
+    }
+}
+
+impl AsFd for SignalPipe {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
+    }
+}
+
+impl Drop for SignalPipe {
+    fn drop(&mut self) {
+        // The handler stays installed, and must not write to a number that is used again.
+        SIGNAL_PIPE.store(-1, Ordering::Relaxed);
+    }
+}
+
+/// Sends bytes and descriptors over a socket, without waiting.
+pub fn send_with_fds(socket: impl AsFd, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let numbers: Vec<RawFd> = fds.iter().map(AsRawFd::as_raw_fd).collect();
+    let rights = [ControlMessage::ScmRights(&numbers)];
+    let control = if fds.is_empty() { &[][..] } else { &rights };
+    let socket = socket.as_fd().as_raw_fd();
+    sendmsg::<()>(socket, &[IoSlice::new(bytes)], control, MsgFlags::MSG_DONTWAIT, None)?;
+    Ok(())
+}
+
+/// Receives what [`send_with_fds`] sent, with two descriptors at most, without waiting.
+pub fn receive_with_fds(socket: impl AsFd, bytes: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
+    let mut space = nix::cmsg_space!([RawFd; 2]);
+    let mut parts = [IoSliceMut::new(bytes)];
+    let socket = socket.as_fd().as_raw_fd();
+    let message = recvmsg::<()>(socket, &mut parts, Some(&mut space), MsgFlags::MSG_DONTWAIT)?;
+    let mut fds = Vec::new();
+    for control in message.cmsgs()? {
+        if let ControlMessageOwned::ScmRights(numbers) = control {
+            fds.extend(numbers.into_iter().flat_map(adopt_inherited));
+        }
+    }
+    Ok((message.bytes, fds))
+}
+
+/// Maps the first `count` words of a file, shared with every process that maps it, for the rest
+/// of this process's life.
+pub fn map_words(file: &File, count: usize) -> io::Result<&'static [AtomicU64]> {
+    let bytes = count * size_of::<AtomicU64>();
+    if file.metadata()?.len() < bytes as u64 {
+        file.set_len(bytes as u64)?;
+    }
+    let length = bytes.try_into().map_err(io::Error::other)?;
+    let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+    // SAFETY: a fresh mapping, within the file's length, aliases nothing in this process.
+    let start: NonNull<_> = unsafe { mmap(None, length, access, MapFlags::MAP_SHARED, file, 0) }?;
+    // SAFETY: it is page-aligned, never unmapped, and only ever accessed through atomics.
+    Ok(unsafe { std::slice::from_raw_parts(start.cast().as_ptr(), count) })
+}
+
+/// Reads straight into shared words, so that the bytes outlive this process from the moment
+/// that the kernel gives them up.
+pub fn read_into_words(fd: impl AsFd, words: &[AtomicU64]) -> io::Result<usize> {
+    let start = words.as_ptr().cast_mut().cast();
+    // SAFETY: atomics may be written through a shared reference, and any bytes are valid.
+    let read = unsafe { libc::read(fd.as_fd().as_raw_fd(), start, size_of_val(words)) };
+    usize::try_from(read).map_err(|_| io::Error::last_os_error())
+}

@@ -1,0 +1,153 @@
+//! The state directory and every file in it. `docs/protocol.md` describes the formats.
+
+mod checkpoint;
+mod event_log;
+mod folder;
+mod names;
+mod reading;
+mod replay;
+mod retention;
+mod segments;
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+pub use checkpoint::StoredCheckpoint;
+pub use event_log::{EventLog, parse_entries};
+pub use folder::{Folder, Presence};
+pub use names::NameLock;
+use ptyhost_protocol::{ErrorCode, Refusal, SessionId};
+pub use reading::{Kept, Reading, read_output};
+pub use replay::{Replay, preview, stored_history};
+pub use segments::{Segment, Segments};
+
+use crate::{Doing, process};
+
+/// The variable that names the state directory.
+pub const DIR_VARIABLE: &str = "PTYHOST_DIR";
+
+/// What tells this machine's records from those of another that shares the directory.
+pub fn machine() -> &'static str {
+    static MACHINE: LazyLock<String> = LazyLock::new(|| {
+        let id = fs::read_to_string("/etc/machine-id").unwrap_or_default();
+        match id.trim().get(..12) {
+            Some(id) => id.to_owned(),
+            None => nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    });
+    &MACHINE
+}
+
+/// Where one user's sessions are kept on one machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateDir {
+    root: PathBuf,
+}
+
+impl StateDir {
+    /// `$PTYHOST_DIR`, else a folder for this machine under `~/.local/state/ptyhost`. No XDG
+    /// variable counts: ssh, su and cron would each find another directory.
+    pub fn locate() -> Result<StateDir, Refusal> {
+        if let Some(root) = std::env::var_os(DIR_VARIABLE).filter(|root| !root.is_empty()) {
+            return StateDir::at(root);
+        }
+        let home = std::env::home_dir().ok_or_else(|| {
+            ErrorCode::Failed.because(format!("this user has no home: set {DIR_VARIABLE}"))
+        })?;
+        StateDir::at(home.join(".local/state/ptyhost").join(machine()))
+    }
+
+    /// The directory at `root`, which need not exist yet. Another user's is refused.
+    pub fn at(root: impl AsRef<Path>) -> Result<StateDir, Refusal> {
+        let root = std::path::absolute(root).doing("find the state directory")?;
+        let dir = StateDir { root };
+        dir.check_owner()?;
+        Ok(dir)
+    }
+
+    /// Its path.
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
+    fn check_owner(&self) -> Result<(), Refusal> {
+        for path in [self.root.clone(), self.sessions(), self.names(), self.events()] {
+            let shown = path.display();
+            let folder = match fs::metadata(&path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                folder => folder.doing(format_args!("use the state directory {shown}"))?,
+            };
+            let (owner, user) = (folder.uid(), process::own_uid());
+            let fault = if !folder.is_dir() {
+                "is not a directory".to_owned()
+            } else if owner != user {
+                format!("belongs to another user (uid {owner}, not {user})")
+            } else {
+                continue;
+            };
+            return Err(ErrorCode::Failed.because(format!("the state directory {shown} {fault}")));
+        }
+        Ok(())
+    }
+
+    /// Makes what is missing of it.
+    pub fn prepare(&self) -> Result<(), Refusal> {
+        let mut missing = vec![self.sessions(), self.names(), self.events()];
+        missing.retain(|path| !path.is_dir());
+        for path in &missing {
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+            made.doing(format_args!("write to the state directory {}", self.root.display()))?;
+        }
+        // Someone else may have made one first.
+        if missing.is_empty() { Ok(()) } else { self.check_owner() }
+    }
+
+    fn sessions(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
+    fn names(&self) -> PathBuf {
+        self.root.join("names")
+    }
+
+    fn events(&self) -> PathBuf {
+        self.root.join("events")
+    }
+
+    /// A session's folder, which need not exist.
+    pub fn folder(&self, id: &SessionId) -> Folder {
+        Folder::new(self.clone(), id.clone())
+    }
+
+    /// Every session's folder, in no order.
+    pub fn folders(&self) -> Result<Vec<Folder>, Refusal> {
+        let entries = match fs::read_dir(self.sessions()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.doing(format_args!("list {}", self.sessions().display()))?,
+        };
+        let ids = entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        Ok(ids.map(|id| self.folder(&id)).collect())
+    }
+}
+
+/// Options that make a file, if need be, which only its owner can read.
+fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    options.read(true).write(true).create(true).mode(0o600);
+    options
+}
+
+/// Points a symbolic link somewhere else in one step.
+fn replace_link(link: &Path, target: &Path) -> io::Result<()> {
+    match std::os::unix::fs::symlink(target, link) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        done => return done,
+    }
+    let new = link.with_file_name(format!(".link-{}", std::process::id()));
+    let _ = fs::remove_file(&new);
+    std::os::unix::fs::symlink(target, &new)?;
+    fs::rename(new, link)
+}

@@ -83,6 +83,11 @@ impl Extras {
         pen.with_link(self.links.add(link, MAX_LINK).unwrap_or(0))
     }
 
+    /// The parameters and address of the link of `style`; empty if it has none.
+    pub fn link(&self, style: Style) -> &str {
+        self.links.get(style.link())
+    }
+
     /// Adds the combining `mark` to the character that covers `col`, if there is one.
     pub fn combine(&mut self, row: &mut Row, col: usize, mark: char) {
         let col = row.start_of(col);
@@ -124,8 +129,8 @@ impl Extras {
 
     fn write_other_pen(&self, pen: Style, to: Style, out: &mut Vec<u8>) {
         pen.write_change(to, out);
-        if pen.link() != to.link() && self.links.get(pen.link()) != self.links.get(to.link()) {
-            let link = if to.link() == 0 { ";" } else { self.links.get(to.link()) };
+        if pen.link() != to.link() && self.link(pen) != self.link(to) {
+            let link = if to.link() == 0 { ";" } else { self.link(to) };
             out.extend_from_slice(b"\x1b]8;");
             out.extend_from_slice(link.as_bytes());
             out.extend_from_slice(b"\x1b\\");

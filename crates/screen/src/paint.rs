@@ -20,6 +20,7 @@ pub(crate) struct Painter<'a> {
     unsure: bool,
     /// The last cell of the row above, once there is one.
     above: Option<Cell>,
+    above_link: String,
     /// Line feeds that are owed. Those at the end are needed only to scroll.
     owed: usize,
     painted: usize,
@@ -29,7 +30,18 @@ impl<'a> Painter<'a> {
     /// The terminal must be erased, with a plain pen and the cursor at the top left.
     pub fn new(out: &'a mut Vec<u8>, cols: usize, height: usize) -> Painter<'a> {
         let pen = Style::PLAIN;
-        Painter { out, cols, height, pen, col: 0, unsure: false, above: None, owed: 0, painted: 0 }
+        Painter {
+            out,
+            cols,
+            height,
+            pen,
+            col: 0,
+            unsure: false,
+            above: None,
+            above_link: String::new(),
+            owed: 0,
+            painted: 0,
+        }
     }
 
     pub fn row(&mut self, row: &Row, extras: &Extras) {
@@ -56,7 +68,8 @@ impl<'a> Painter<'a> {
         }
         let unlinked = self.pen.with_link(0);
         extras.write_pen(&mut self.pen, unlinked, self.out);
-        self.above = Some(row.get(self.cols - 1));
+        let last = *self.above.insert(row.get(self.cols - 1));
+        extras.link(last.style()).clone_into(&mut self.above_link);
         self.painted += 1;
     }
 
@@ -85,7 +98,7 @@ impl<'a> Painter<'a> {
     fn wrap(&mut self, above: Cell, cells: &[Cell], extras: &Extras) -> usize {
         self.feed_lines();
         let first = cells.first().copied().unwrap_or_default();
-        let padded = above.pads(first);
+        let padded = above.pads(first) && self.above_link == extras.link(first.style());
         let is_short = self.col < self.cols;
         if is_short {
             self.move_to(self.cols - 1);

@@ -203,9 +203,11 @@ impl Generator {
             87 => "\x1b[r".into(),
             88 => format!("{}\x1b[{}b", self.pick(&["-", "界"]), self.rng.u8(..6)),
             89 => format!("\x1b]8;;{}\x1b\\", self.pick(&["", "", "file:///a", "file:///b"])),
-            90 => self
-                .pick(&["\x1b[3J", "\x1b[3g", "\x1b[!p", "\x1b[?25h\x1bc", "\x1b[m\x1b#8"])
-                .into(),
+            90 if self.rng.u8(..5) == 0 => {
+                self.alternate = None;
+                "\x1b[?25h\x1bc".into()
+            }
+            90 => self.pick(&["\x1b[3J", "\x1b[3g", "\x1b[!p", "\x1b[m\x1b#8"]).into(),
             91..96 if self.dialect == Dialect::Full => self.pick(FULL_ONLY).into(),
             91..94 => self.portable_detour(),
             _ => self.pick(&WORDS).into(),

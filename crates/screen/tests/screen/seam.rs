@@ -1,6 +1,7 @@
 //! A repaint or a checkpoint, followed by the rest of the output, equals the whole.
 
 use fastrand::Rng;
+use ptyhost_screen::Undo;
 
 use crate::generate::{Dialect, script, shrink};
 use crate::support::{Script, Session, Step, seeds};
@@ -70,5 +71,25 @@ fn random_bytes_give_the_same_state_and_findings_however_they_are_split() {
         assert_eq!(split.state(), whole.state(), "seed {seed}");
         assert_eq!(split.replies, whole.replies, "seed {seed}");
         assert_eq!(split.live(Default::default()), whole.live(Default::default()), "seed {seed}");
+    }
+}
+
+#[test]
+fn long_reads_which_are_skimmed_find_what_single_bytes_do() {
+    for seed in seeds(300) {
+        let script = script(seed, Dialect::Full, 300, false);
+        let outcome = |piece_len| {
+            let (mut session, mut undo) = (Session::new(script.size), Undo::default());
+            for piece in script.output().chunks(piece_len) {
+                session.write(piece);
+                undo.feed(piece);
+            }
+            // Bells and titles are coalesced within a read, so only their kinds and order are alike.
+            session.found.dedup_by(|next, last| next.what == last.what);
+            let found: Vec<_> =
+                session.found.into_iter().map(|found| (found.start, found.what)).collect();
+            (found, session.replies, undo.take())
+        };
+        assert_eq!(outcome(usize::MAX), outcome(1), "seed {seed}");
     }
 }

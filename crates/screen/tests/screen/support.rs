@@ -173,11 +173,17 @@ impl Script {
         Script { size, steps: vec![Step::Write(output.as_ref().to_vec())] }
     }
 
+    /// All of the output.
+    pub fn output(&self) -> Vec<u8> {
+        let writes = self.steps.iter().filter_map(|step| match step {
+            Step::Write(bytes) => Some(&bytes[..]),
+            Step::Resize(_) => None,
+        });
+        writes.collect::<Vec<_>>().concat()
+    }
+
     pub fn len(&self) -> usize {
-        self.steps
-            .iter()
-            .map(|step| if let Step::Write(bytes) = step { bytes.len() } else { 0 })
-            .sum()
+        self.output().len()
     }
 
     /// The first cut that has every resize before it.

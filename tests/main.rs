@@ -1,1 +1,12 @@
-fn main() {}
+//! Tests that drive the real binary: real processes, PTYs and sockets. A module is a topic.
+//!
+//! Tests in a module named `as_root` need root, to be another user or to mount a small disk.
+//! `scripts/test` runs those through `sudo`.
+
+mod support;
+
+mod bad_input;
+mod hygiene;
+mod liveness;
+mod names;
+mod run;

@@ -126,7 +126,7 @@ impl Tty {
             match nix::unistd::write(&self.port, &self.unwritten) {
                 Ok(written) => self.wrote(written),
                 Err(nix::errno::Errno::EAGAIN) => {
-                    drop(poll(&mut [PollFd::new(self.port.as_fd(), PollFlags::POLLOUT)], 100u8))
+                    _ = poll(&mut [PollFd::new(self.port.as_fd(), PollFlags::POLLOUT)], 100u8);
                 }
                 Err(_) => break,
             }

@@ -1,0 +1,273 @@
+//! An agent's calls, through the command line, its JSON, the library and MCP.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use ptyhost_client::protocol::ScreenOptions;
+use ptyhost_client::{Exec, LogOptions, Pattern, Typed, ViewOptions, Wait};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::host::{Bench, Host, sleep};
+use crate::interactive::fill_history;
+use crate::program::Program;
+use crate::report::{Samples, heading, millis_since, row, time};
+use crate::streams;
+
+const ROUNDS: usize = 60;
+const NONE: f64 = f64::NAN;
+
+pub fn runtime() -> Result<Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+struct Mcp {
+    server: Child,
+    answers: BufReader<ChildStdout>,
+    calls: u64,
+}
+
+impl Mcp {
+    fn start(bench: &Bench) -> Result<Mcp> {
+        let mut server =
+            bench.command(["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let mut mcp = Mcp {
+            answers: BufReader::new(server.stdout.take().context("no stdout")?),
+            server,
+            calls: 0,
+        };
+        let client = json!({"name": "bench", "version": "1"});
+        mcp.request(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+        )?;
+        mcp.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
+        Ok(mcp)
+    }
+
+    fn write(&mut self, message: Value) -> Result<()> {
+        Ok(self
+            .server
+            .stdin
+            .as_mut()
+            .context("no stdin")?
+            .write_all(format!("{message}\n").as_bytes())?)
+    }
+
+    fn request(&mut self, method: &str, params: Value) -> Result<()> {
+        self.calls += 1;
+        self.write(
+            json!({"jsonrpc": "2.0", "id": self.calls, "method": method, "params": params}),
+        )?;
+        let mut line = String::new();
+        self.answers.read_line(&mut line)?;
+        let answer: Value = serde_json::from_str(&line)?;
+        ensure!(answer["result"].is_object() && answer["result"]["isError"] != true, "{line}");
+        Ok(())
+    }
+
+    fn call(&mut self, tool: &str, arguments: Value) -> Result<()> {
+        self.request("tools/call", json!({"name": tool, "arguments": arguments}))
+    }
+}
+
+/// ptyhost's four interfaces, and tmux.
+struct Ways {
+    own: Bench,
+    tmux: Bench,
+    mcp: Mcp,
+    runtime: Runtime,
+}
+
+impl Ways {
+    fn compare<T>(
+        &mut self,
+        label: &str,
+        words: &[&str],
+        library: impl AsyncFn() -> ptyhost_client::Result<T>,
+        arguments: Value,
+        tmux: &[&[&str]],
+    ) -> Result<()> {
+        let tmux_once = || tmux.iter().try_for_each(|words| self.tmux.run(words).map(drop));
+        let figures = [
+            time(ROUNDS, || self.own.run(words))?,
+            time(ROUNDS, || self.own.run(&[&["--json"], words].concat()))?,
+            time(ROUNDS, || Ok(self.runtime.block_on(library())?))?,
+            time(ROUNDS, || self.mcp.call(words[0], arguments.clone()))?,
+            if tmux.is_empty() { NONE } else { time(ROUNDS, tmux_once)? },
+        ];
+        row(label, figures.into_iter().chain([figures[0] / figures[4]]));
+        Ok(())
+    }
+}
+
+pub fn commands() -> Result<()> {
+    let (own, tmux) = (Bench::new(Host::Ptyhost)?, Bench::new(Host::Tmux)?);
+    let (mut small, mut full, mut pane) =
+        (own.start("small")?, own.start("full")?, tmux.start("small")?);
+    [&mut small, &mut pane].into_iter().try_for_each(fill_history)?;
+    let (path, _) = streams::file("log", 80_000_000)?;
+    full.order("load", path.display()).and_then(|()| full.order("play", ""))?;
+    own.run(&["exec", "shell", "--", "true"])?;
+    own.run(&["new", "cat", "--", "cat"])?;
+    tmux.run(&["new-session", "-d", "-s", "shell", "bash", "--norc"])?;
+    own.settled_cpu_millis(sleep)?;
+    let client = own.client()?;
+    let mut ways = Ways { mcp: Mcp::start(&own)?, own, tmux, runtime: runtime()? };
+    let find = async |name: &str| client.find(name).await;
+
+    heading("One call, ms", ["CLI", "CLI --json", "library", "MCP", "tmux", "CLI x tmux"]);
+    let script = || Exec { script: Some("true".to_owned()), ..Exec::default() };
+    let exec = async || client.exec("shell", script()).await?.collect(1 << 20).await;
+    let typed_and_read: [&[&str]; 2] =
+        [&["send-keys", "-t", "shell", "true", "Enter"], &["capture-pane", "-p", "-t", "shell"]];
+    ways.compare(
+        "`exec true`",
+        &["exec", "shell", "--", "true"],
+        exec,
+        json!({"session": "shell", "script": "true"}),
+        &typed_and_read,
+    )?;
+    for history in [0, 10_000] {
+        let (lines, start) = (history.to_string(), format!("-{history}"));
+        let screen =
+            async || find("small").await?.screen(ScreenOptions { history, ansi: false }).await;
+        let (words, capture) = (
+            ["screen", "small", "--history", &lines],
+            ["capture-pane", "-p", "-t", "small", "-S", &start],
+        );
+        ways.compare(
+            &format!("`screen`, {history} lines of history"),
+            &words,
+            screen,
+            json!({"session": "small", "history": history}),
+            &[&capture],
+        )?;
+    }
+    let send = async || find("cat").await?.send(Typed::line("x")).await;
+    let keys = ["send-keys", "-t", "shell", "#", "Enter"];
+    ways.compare(
+        "`send`",
+        &["send", "cat", "x", "--enter"],
+        send,
+        json!({"session": "cat", "text": "x", "enter": true}),
+        &[&keys],
+    )?;
+    for name in ["small", "full"] {
+        let tail = async || {
+            find(name)
+                .await?
+                .logs(LogOptions { tail: Some(10), ..LogOptions::default() })
+                .await?
+                .page()
+                .await
+        };
+        ways.compare(
+            &format!("`logs --tail 10`, {name} journal"),
+            &["logs", name, "--tail", "10"],
+            tail,
+            json!({"session": name, "tail": 10}),
+            &[],
+        )?;
+    }
+    for viewers in [0, 100] {
+        let _attached = ways.runtime.block_on(async {
+            let mut views = Vec::new();
+            for _ in 0..viewers {
+                views.push(
+                    find("small").await?.view(ViewOptions { history: 0, ..ViewOptions::default() }),
+                );
+                views.last_mut().expect("just pushed").next().await?;
+            }
+            anyhow::Ok(views)
+        })?;
+        let status = async || find("small").await?.status().await;
+        let display = ["display-message", "-p", "-t", "small", "#{pane_pid}"];
+        ways.compare(
+            &format!("`status`, {viewers} viewers"),
+            &["status", "small"],
+            status,
+            json!({"session": "small"}),
+            &[&display],
+        )?;
+    }
+
+    let pattern = |marker: &str| {
+        Pattern::new(marker).map(|pattern| Wait { pattern: Some(pattern), ..Wait::default() })
+    };
+    let figures = [
+        match_delay(&mut small, "a", |marker| {
+            ways.own.run(&["wait", "small", "--for", marker]).map(drop)
+        })?,
+        match_delay(&mut small, "b", |marker| {
+            ways.own.run(&["--json", "wait", "small", "--for", marker]).map(drop)
+        })?,
+        match_delay(&mut small, "c", |marker| {
+            Ok(ways
+                .runtime
+                .block_on(async { find("small").await?.wait(pattern(marker)?).await })
+                .map(drop)?)
+        })?,
+        match_delay(&mut small, "d", |marker| {
+            ways.mcp.call("wait", json!({"session": "small", "for": marker}))
+        })?,
+    ];
+    row("`wait --for`, from the match", figures.into_iter().chain([NONE; 2]));
+    let _ = (ways.mcp.server.kill(), ways.mcp.server.wait());
+    whole_logs(&ways.own)
+}
+
+/// The time from a line's being printed to the return of a wait for it.
+fn match_delay(
+    program: &mut Program,
+    prefix: &str,
+    mut wait: impl FnMut(&str) -> Result<()>,
+) -> Result<f64> {
+    let once = |round| {
+        let marker = format!("match-{prefix}{round}-end");
+        std::thread::scope(|scope| {
+            let printer = scope.spawn(|| {
+                sleep(Duration::from_millis(60))?;
+                let start = Instant::now();
+                program.order("say", &marker).map(|()| start)
+            });
+            wait(&marker)?;
+            let returned = Instant::now();
+            Ok(millis_since(printer.join().expect("it does not panic")?) - millis_since(returned))
+        })
+    };
+    Ok(Samples((0..15).map(once).collect::<Result<_>>()?).median())
+}
+
+fn whole_logs(bench: &Bench) -> Result<()> {
+    heading(
+        "A full journal to /dev/null, MB/s",
+        ["`logs`", "`logs` after the end", "`logs --raw`", "`logs --json`", "`cat`"],
+    );
+    for kind in ["log", "colour", "ls"] {
+        let ((path, megabytes), mut program) =
+            (streams::file(kind, 60_000_000)?, bench.start(kind)?);
+        program.order("load", path.display()).and_then(|()| program.order("play", ""))?;
+        bench.settled_cpu_millis(sleep)?;
+        let rate = |command: &mut std::process::Command| {
+            time(3, || Ok(command.status()?)).map(|millis| megabytes / millis * 1e3)
+        };
+        let [plain, raw, json] = [&[][..], &["--raw"], &["--json"]]
+            .map(|flag| rate(bench.command(["logs", kind]).args(flag)));
+        bench.run(&["kill", kind])?;
+        sleep(Duration::from_millis(200))?;
+        row(
+            kind,
+            [
+                plain?,
+                rate(&mut bench.command(["logs", kind]))?,
+                raw?,
+                json?,
+                rate(bench.program("cat").arg(&path))?,
+            ],
+        );
+    }
+    Ok(())
+}

@@ -29,6 +29,7 @@ impl Replay<'_> {
                 Terminal::new(first.unwrap_or(self.record.size()), Offset(0), newline)
             }
         };
+        terminal.recall(&stored_history(self.checkpoint));
         let start = terminal.scanned();
         let (mut buffer, mut found) = (vec![0; CHUNK], Vec::new());
         let sizes = self.record.sizes.iter().filter(|change| change.offset >= start);

@@ -1,0 +1,67 @@
+//! A viewer and its liveness monitor: any events from the host, any reconnects, any clock.
+
+#![no_main]
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use libfuzzer_sys::fuzz_target;
+use ptyhost_client::liveness::{DEADLINE, Monitor, Patience};
+use ptyhost_client::view_state::{Heard, ViewState};
+use ptyhost_client::{Liveness, ViewEvent};
+use ptyhost_protocol::{Decoder, HELLO, Offset, Request, ViewOptions};
+
+fuzz_target!(|input: &[u8]| {
+    let (mut view, mut decoder) = (ViewState::new(ViewOptions::default()), Decoder::default());
+    let (mut now, mut connected) = (Instant::now(), false);
+    let (mut monitor, mut heard_at) = (Monitor::new(Patience::USUAL, input.len().is_multiple_of(2), now), now);
+    let (mut typed, mut sent, mut settled) = (0, HashSet::new(), HashSet::new());
+    decoder.feed(&HELLO);
+    for (piece, &action) in input.chunks(3).zip(input.iter().rev()) {
+        let (amount, before) = (u64::from(action >> 3), monitor.state());
+        let mut heard = Vec::new();
+        decoder.feed(piece);
+        while connected && let Ok(Some(event)) = decoder.decode() {
+            monitor.heard(now);
+            heard_at = now;
+            heard.push(Heard::Event(event));
+        }
+        match action % 8 {
+            0 if amount < 4 || !connected => {
+                connected = !connected;
+                heard.push(if connected { Heard::Connected } else { Heard::Disconnected });
+            }
+            1 => {
+                typed += 1;
+                view.input(typed, vec![b'x'; (amount * amount * 100) as usize].into());
+            }
+            2 => view.shown(Offset(amount << 12)),
+            3 => view.repaint(),
+            4 => monitor.link_works(now),
+            _ => {
+                now += Duration::from_millis(amount * amount * 10);
+                monitor.look(now);
+                assert!(monitor.look_at() > now);
+            }
+        }
+        assert_ne!(monitor.state(), Liveness::Gone, "only a free lock means that");
+        if monitor.state() != before {
+            assert!(monitor.state() == Liveness::Responsive || now >= heard_at + DEADLINE);
+            heard.push(Heard::Liveness(monitor.state()));
+        }
+        if heard.into_iter().try_for_each(|heard| view.hear(heard)).is_err() {
+            return;
+        }
+        for request in view.requests.drain(..) {
+            assert!(connected);
+            if let Request::Input(input) = request {
+                assert!(sent.insert(input.seq), "input was sent twice");
+            }
+        }
+        for event in view.events.drain(..) {
+            if let ViewEvent::Ack(number) | ViewEvent::DeliveryUnknown(number) = event {
+                assert!(number <= typed && settled.insert(number), "one input got two verdicts");
+            }
+        }
+    }
+});

@@ -1,0 +1,87 @@
+//! A connection as the server sees it: any bytes from the client, any pace of the program.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use ptyhost_host::pace::{Pace, Situation, Step};
+use ptyhost_host::peer::{Peer, Typing};
+use ptyhost_protocol::{Decoder, Event, HELLO, Offset, Request};
+use ptyhost_system::Moment;
+
+#[derive(Default)]
+struct Server {
+    peer: Peer,
+    pace: Pace,
+    read_only: bool,
+    /// The input that was admitted and not yet written.
+    queued: usize,
+    /// What the client gets.
+    client: Decoder,
+}
+
+impl Server {
+    fn serve(&mut self) {
+        while let Some(request) = self.peer.next_request() {
+            match request {
+                Request::View(options) => self.read_only = options.read_only,
+                Request::Shown(offset) => self.pace.shown(offset),
+                Request::Repaint(()) => self.pace.invalidate(),
+                Request::Input(input) => {
+                    assert!(!self.read_only);
+                    self.queued += input.data.len();
+                    self.pace.typed();
+                }
+                Request::Stop(_) | Request::Signal(_) | Request::Change(_) | Request::Exec(_) => assert!(!self.read_only),
+                other => assert!(other.kind() < ptyhost_protocol::FIRST_MACHINE_KIND),
+            }
+        }
+        self.client.feed(&self.peer.outbox.split());
+        while self.client.decode::<Event>().unwrap().is_some() {}
+    }
+
+    fn write(&mut self, most: usize) {
+        let written = match self.peer.typing() {
+            Some(Typing::Bytes(input)) => input.data.len().min(most),
+            _ => 0,
+        };
+        self.queued -= written;
+        self.peer.wrote(written);
+        self.peer.acknowledge();
+    }
+
+    /// A viewer is never sent output that does not exist, and never waits for a time gone by.
+    fn feed(&mut self, at: &Situation) {
+        self.pace.observe(at);
+        let before = self.pace.sent();
+        match self.pace.step(at) {
+            Step::Output(bytes) => {
+                assert!(bytes > 0 && before + bytes as usize <= at.end && !at.cropped);
+                self.pace.advance(before + bytes as usize, bytes % 7 == 0);
+            }
+            Step::Repaint { .. } => assert_eq!(self.pace.sent(), at.end),
+            Step::Wait(until) => assert!(until > at.now),
+            Step::Current => assert_eq!(before, at.end),
+        }
+    }
+}
+
+fuzz_target!(|input: &[u8]| {
+    let mut server = Server::default();
+    let mut at = Situation { now: Moment(1 << 40), end: Offset(0), overtaken: false, cropped: false, ended: false };
+    server.peer.decoder.feed(&HELLO);
+    // The stream comes first, so that any recorded one is a seed. It chooses the actions too.
+    for (piece, &action) in input.chunks(3).zip(input.iter().rev()) {
+        server.peer.decoder.feed(piece);
+        server.serve();
+        let amount = usize::from(action >> 3);
+        match action % 8 {
+            0 => server.write(amount),
+            1 => at.end += amount * amount * 500,
+            2 => at.now.0 += (amount * amount) as u64 * 2000,
+            3 => (at.overtaken, at.cropped, at.ended) = (amount == 1, amount == 2, amount == 3),
+            4 => server.peer.unsubscribe(),
+            5 => server.pace.shown(server.pace.sent().back(amount as u64)),
+            _ => server.feed(&at),
+        }
+    }
+});

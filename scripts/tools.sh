@@ -1,0 +1,44 @@
+# Shared by the other scripts: they run from the top of the checkout, and install what they lack.
+# shellcheck shell=bash
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+tools=${PTYHOST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/ptyhost-tools}
+PATH=$PATH:/usr/sbin:/sbin
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# need COMMAND[:PACKAGE]...: installs the Debian packages of the commands that are missing.
+need() {
+    local wanted missing=()
+    for wanted; do
+        command -v "${wanted%%:*}" >/dev/null || missing+=("${wanted##*:}")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    if ! command -v apt-get >/dev/null; then
+        echo "install these first: ${missing[*]}" >&2
+        return 1
+    fi
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# need_crate NAME: puts a program from crates.io on PATH.
+need_crate() {
+    PATH=$tools/cargo/bin:$PATH
+    command -v "$1" >/dev/null || cargo install --locked --root "$tools/cargo" "$1"
+}
+
+# need_conda FOLDER PACKAGE...: puts packages from conda-forge first on PATH.
+need_conda() {
+    local prefix=$tools/$1
+    shift
+    if [ ! -d "$prefix/bin" ]; then
+        command -v micromamba >/dev/null || { echo "install micromamba first, for $*" >&2 && return 1; }
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@"
+    fi
+    PATH=$prefix/bin:$PATH
+}

@@ -8,5 +8,6 @@ mod support;
 mod bad_input;
 mod hygiene;
 mod liveness;
+mod mcp;
 mod names;
 mod run;

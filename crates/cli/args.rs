@@ -119,6 +119,9 @@ pub enum Verb {
     /// Replace a session's server with this binary's, under the running program
     #[command(visible_alias = "upgrade", after_help = example!("repair --all"))]
     Repair(repair::Repair),
+    /// Serve sessions to a coding agent, as MCP tools on stdio
+    #[command(after_help = example!("mcp", "mcp --park-after 1h --label agent=review"))]
+    Mcp(crate::mcp::Mcp),
     /// Check the set-up, and say how to mend it
     #[command(after_help = example!("doctor"))]
     Doctor,

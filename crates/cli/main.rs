@@ -4,6 +4,7 @@ mod args;
 mod attach;
 mod commands;
 mod listing;
+mod mcp;
 mod options;
 mod outlet;
 mod parse;

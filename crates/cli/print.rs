@@ -63,11 +63,12 @@ pub fn note(text: impl Display) {
     let _ = write_all(io::stderr(), format!("ptyhost: {}\n", safe(&text.to_string())).as_bytes());
 }
 
-pub fn gap(Gap { from, to }: Gap) {
-    note(format_args!(
-        "gap: the {} bytes from offset {from} to {to} are no longer kept",
-        to.since(from)
-    ));
+pub fn gap(gap: Gap) {
+    note(describe_gap(gap));
+}
+
+pub fn describe_gap(Gap { from, to }: Gap) -> String {
+    format!("gap: the {} bytes from offset {from} to {to} are no longer kept", to.since(from))
 }
 
 pub fn failure(error: &Error, as_json: bool) {

@@ -49,6 +49,11 @@ pub fn eventually(what: &str, mut check: impl FnMut() -> bool) {
     until(what, || check().then_some(()));
 }
 
+/// An array of the fields of a JSON object whose keys are these words.
+pub fn pick(object: &Value, keys: &str) -> Value {
+    keys.split(' ').map(|key| object[key].clone()).collect()
+}
+
 /// The living process with the pid in a JSON field.
 #[track_caller]
 pub fn identity(pid: &Value) -> Identity {

@@ -86,6 +86,7 @@ pub async fn run(cli: Cli) -> Result<Code> {
         Verb::Adopt(adopt) => adopt.run(context).await,
         Verb::Services(services) => services.run(context).await,
         Verb::Repair(repair) => repair.run(context).await,
+        Verb::Mcp(mcp) => mcp.run(context).await,
         Verb::Bridge => serve_bridge(context.client.clone()).await.map(|()| 0),
         Verb::Completions(_) | Verb::Man(_) | Verb::Reset | Verb::Doctor => {
             unreachable!("run above")

@@ -64,7 +64,7 @@ impl Kill {
     }
 }
 
-async fn stop(session: Session, request: StopRequest) -> Result<Status> {
+pub async fn stop(session: Session, request: StopRequest) -> Result<Status> {
     let spares_service = !request.service;
     let status = session.kill(request).await?;
     if status.state == State::Running

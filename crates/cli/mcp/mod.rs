@@ -1,0 +1,156 @@
+//! `mcp`: the client library's calls as tools of the Model Context Protocol, on stdio.
+//!
+//! The server holds no state. A call that is cancelled is only dropped, which stops no job.
+
+mod drive;
+mod look;
+mod reply;
+mod transport;
+mod values;
+
+use clap::Args;
+use ptyhost_client::{Client, Error, Result, Session, Spec};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
+};
+use rmcp::schemars::JsonSchema;
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use self::reply::Reply;
+use crate::commands::{Code, Context};
+use crate::options::Options;
+use crate::outlet::Outlet;
+
+const INSTRUCTIONS: &str = "\
+Shells and terminals that outlive this server. Use exec for commands that finish by themselves. \
+Use start for servers and interactive programs, then send, wait, and logs or screen; wait replaces \
+every sleep. A timeout or a cancelled call never stops a job. Offsets count a session's raw output \
+bytes. A reply's `note` says what was left out and how to get it.";
+
+#[derive(Args)]
+pub struct Mcp {
+    /// For every session that the tools make.
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Mcp {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let defaults = self.options.apply(Spec::default(), context)?;
+        let (server, outlet) =
+            (Server { client: context.client.clone(), defaults }, Outlet::open());
+        let served = match server.serve(transport::Stdio::open(&outlet)).await {
+            Ok(service) => {
+                service.waiting().await.map(drop).map_err(|error| Error::failed("serve", error))
+            }
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(Error::failed("begin to serve", error)),
+        };
+        // A client that has gone needs no more replies.
+        let _ = outlet.close().await;
+        served.map(|()| 0)
+    }
+}
+
+struct Server {
+    client: Client,
+    /// What every new session begins from.
+    defaults: Spec,
+}
+
+impl Server {
+    async fn find(&self, session: &str) -> Result<Session> {
+        self.client.find(session.trim()).await
+    }
+}
+
+/// A tool is its arguments. Their doc comments, and the type's own, are what the model reads.
+trait Tool: DeserializeOwned + JsonSchema + 'static {
+    const NAME: &str;
+    const READ_ONLY: bool = false;
+
+    async fn call(self, server: &Server) -> Result<Reply>;
+}
+
+fn describe<T: Tool>() -> rmcp::model::Tool {
+    let mut schema = (*rmcp::handler::server::common::schema_for_type::<T>()).clone();
+    schema.remove("title");
+    let about = schema.remove("description").unwrap_or_default();
+    let about = about.as_str().unwrap_or_default().replace('\n', " ");
+    rmcp::model::Tool::new(T::NAME, about, schema)
+        .with_annotations(ToolAnnotations::new().read_only(T::READ_ONLY))
+}
+
+async fn call<T: Tool>(arguments: JsonObject, server: &Server) -> Result<Reply> {
+    let tool: T = serde_path_to_error::deserialize(serde_json::Value::Object(arguments))
+        .map_err(|error| Error::usage(format!("bad arguments for {}: {error}", T::NAME)))?;
+    tool.call(server).await
+}
+
+macro_rules! tools {
+    ($($tool:ty),+) => {
+        fn describe_all() -> Vec<rmcp::model::Tool> {
+            vec![$(describe::<$tool>()),+]
+        }
+
+        /// `None` if no tool has the name.
+        async fn dispatch(name: &str, arguments: JsonObject, server: &Server) -> Option<Result<Reply>> {
+            match name {
+                $(<$tool>::NAME => Some(Box::pin(call::<$tool>(arguments, server)).await),)+
+                _ => None,
+            }
+        }
+    };
+}
+
+tools!(
+    drive::Exec,
+    drive::Start,
+    drive::Send,
+    look::Wait,
+    look::Logs,
+    look::Screen,
+    look::List,
+    look::Status,
+    drive::Kill
+);
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("ptyhost", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> std::result::Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(describe_all()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> std::result::Result<CallToolResponse, ErrorData> {
+        let work = dispatch(&request.name, request.arguments.unwrap_or_default(), self);
+        let cancelled = || Some(Err(Error::failed("finish", "the call was cancelled")));
+        match context.ct.run_until_cancelled(work).await.unwrap_or_else(cancelled) {
+            Some(Ok(reply)) => Ok(CallToolResult::structured(reply.into()).into()),
+            Some(Err(error)) => {
+                let reply = Reply::bounded(&json!({ "error": error }), "the rest repeats the call");
+                Ok(CallToolResult::structured_error(reply.into()).into())
+            }
+            None => {
+                let name = crate::listing::fit(&request.name, 100);
+                Err(ErrorData::invalid_params(format!("no tool is named {name}"), None))
+            }
+        }
+    }
+}

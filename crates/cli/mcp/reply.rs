@@ -1,0 +1,69 @@
+//! What a tool answers: the command line's JSON, with a `note` on what it leaves out.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+/// The bounds of every text and list in a status or an error.
+const MAX_STRING: usize = 1024;
+const MAX_ITEMS: usize = 32;
+
+pub struct Reply {
+    fields: Value,
+    notes: Vec<String>,
+}
+
+impl Reply {
+    /// For a value whose size the caller has bounded.
+    pub fn new(fields: &impl Serialize) -> Reply {
+        Reply { fields: json!(fields), notes: Vec::new() }
+    }
+
+    /// Shortens every long text and list. `remedy` says where to find them whole.
+    pub fn bounded(fields: &impl Serialize, remedy: &str) -> Reply {
+        let (mut reply, mut cut) = (Reply::new(fields), Vec::new());
+        shorten("", &mut reply.fields, &mut cut);
+        cut.dedup();
+        reply.note((!cut.is_empty()).then(|| format!("cut short: {}; {remedy}", cut.join(", "))))
+    }
+
+    pub fn note(mut self, note: Option<impl Into<String>>) -> Reply {
+        self.notes.extend(note.map(Into::into));
+        self
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Reply {
+        self.fields[key] = json!(value);
+        self
+    }
+}
+
+impl From<Reply> for Value {
+    fn from(Reply { mut fields, notes }: Reply) -> Value {
+        if !notes.is_empty() {
+            fields["note"] = notes.join(". ").into();
+        }
+        fields
+    }
+}
+
+/// Adds the key of each value that it shortens to `cut`.
+fn shorten(key: &str, value: &mut Value, cut: &mut Vec<String>) {
+    match value {
+        Value::String(text) if text.len() > MAX_STRING => {
+            // The end of a message is often its point.
+            let half = MAX_STRING / 2;
+            let middle = text.floor_char_boundary(half)..text.ceil_char_boundary(text.len() - half);
+            text.replace_range(middle, "…");
+            cut.push(key.to_owned());
+        }
+        Value::Array(items) => {
+            cut.extend((items.len() > MAX_ITEMS).then(|| key.to_owned()));
+            items.truncate(MAX_ITEMS);
+            items.iter_mut().for_each(|item| shorten(key, item, cut));
+        }
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(key, field)| shorten(key, field, cut))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,85 @@
+//! JSON lines on stdio. rmcp's own transport passes over a line that is not JSON in silence,
+//! which leaves its sender waiting; this one says what is wrong with it.
+
+use std::io;
+
+use bytes::Bytes;
+use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer};
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use crate::outlet::{Outlet, bounded_line, inlet};
+use crate::print::json_line;
+
+/// The most bytes of one message from the client.
+const MAX_MESSAGE: u64 = 16 << 20;
+
+pub struct Stdio {
+    received: mpsc::Receiver<ClientJsonRpcMessage>,
+    replies: mpsc::Sender<Bytes>,
+}
+
+impl Stdio {
+    pub fn open(outlet: &Outlet) -> Stdio {
+        // Weak, or a thread that is blocked on stdin would keep the outlet open.
+        let refusals = outlet.pieces.downgrade();
+        let received = inlet(move |stdin| {
+            loop {
+                match parse(bounded_line(stdin, MAX_MESSAGE)?) {
+                    Ok(Some(message)) => return Some(message),
+                    Ok(None) => {}
+                    Err((error, id)) => {
+                        let line = json_line(&ServerJsonRpcMessage::error(error, id));
+                        refusals.upgrade()?.blocking_send(line.into()).ok()?;
+                    }
+                }
+            }
+        });
+        Stdio { received, replies: outlet.pieces.clone() }
+    }
+}
+
+/// A message, nothing that needs an answer, or an error with the id of the request it is for.
+fn parse(
+    line: Result<Vec<u8>, String>,
+) -> Result<Option<ClientJsonRpcMessage>, (ErrorData, Option<RequestId>)> {
+    let malformed =
+        |cause| (ErrorData::parse_error(format!("malformed JSON: {cause}"), None), None);
+    let line = line.map_err(malformed)?;
+    if line.trim_ascii().is_empty() {
+        return Ok(None);
+    }
+    serde_json::from_slice(&line).map(Some).or_else(|_| {
+        let value: Value =
+            serde_json::from_slice(&line).map_err(|error| malformed(error.to_string()))?;
+        // Answering a notification or an error is forbidden, and could go back and forth for ever.
+        let is_notification = value.get("method").is_some() && value.get("id").is_none();
+        if is_notification || value.get("error").is_some() {
+            return Ok(None);
+        }
+        let error = ErrorData::invalid_request("this is not a JSON-RPC 2.0 request", None);
+        Err((error, serde_json::from_value(value["id"].clone()).ok()))
+    })
+}
+
+impl Transport<RoleServer> for Stdio {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let (replies, line) = (self.replies.clone(), json_line(&message));
+        async move { replies.send(line.into()).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.received.recv().await
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -109,6 +109,7 @@ impl ViewState {
     pub fn hear(&mut self, heard: Heard) -> Result<(), Error> {
         match heard {
             Heard::Connected => {
+                self.options.resumed = self.place;
                 self.requests.push_back(Request::View(self.options.clone()));
                 self.requests.extend(self.theme.map(Request::Theme));
                 (self.subscribed, self.reported) = (true, None);
@@ -143,7 +144,7 @@ impl ViewState {
             Event::Status(status) if self.attached_at.is_none() => {
                 (self.attached_at, self.liveness) = (Some(status.output_bytes), status.liveness);
                 // What the first attach asked for is not asked again by a reconnect.
-                (self.options.resumed, self.options.detach_others) = (true, false);
+                self.options.detach_others = false;
                 self.events.push_back(ViewEvent::Attached(status));
                 self.tell_liveness();
                 return Ok(());
@@ -232,6 +233,14 @@ impl ViewState {
     /// How many bytes of input have not been acknowledged.
     pub fn unacknowledged(&self) -> usize {
         self.queued.0 + self.queued.1
+    }
+
+    /// The numbers of the inputs whose acknowledgement is due, oldest first.
+    pub fn outstanding(&self) -> Vec<u64> {
+        let due = self.sent.iter().filter(|piece| !piece.input.lazy_ack).chain(&self.unsent);
+        let mut numbers: Vec<u64> = due.map(|piece| piece.number).collect();
+        numbers.dedup();
+        numbers
     }
 
     fn request(&mut self, request: Request) {

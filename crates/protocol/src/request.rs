@@ -39,8 +39,9 @@ pub struct ViewOptions {
     pub read_only: bool,
     /// Detach the other viewers.
     pub detach_others: bool,
-    /// The viewer was attached a moment ago, so this attach does not claim the size.
-    pub resumed: bool,
+    /// The viewer was attached a moment ago and has the output up to here. This attach does not
+    /// claim the size.
+    pub resumed: Option<Offset>,
     /// The viewer's `SSH_AUTH_SOCK`, for the session's link to follow.
     pub agent: Option<OsString>,
     /// The session whose terminal the viewer runs in, for finding cycles.
@@ -55,7 +56,7 @@ impl Default for ViewOptions {
             keeps_scrollback: false,
             read_only: false,
             detach_others: false,
-            resumed: false,
+            resumed: None,
             agent: None,
             inside: None,
         }

@@ -16,6 +16,8 @@ use crate::{repaint, text};
 const MAX_BACKLOG: u64 = 64 << 10;
 /// The host catches up at least this often, so a flood with too few lines in it is never skipped.
 const LONGEST_WAIT: u64 = 8 << 20;
+/// The most output that is played again to count the rows that a viewer missed.
+const LONGEST_RECOUNT: u64 = 256 << 10;
 /// The bytes read from the tape at a time.
 const READ_SIZE: u64 = 64 << 10;
 
@@ -260,6 +262,27 @@ impl Terminal {
     /// bound once a flood has been skipped.
     pub fn lines_scrolled(&self) -> u64 {
         self.model.lines_scrolled
+    }
+
+    /// How many rows the output from `from` to the model's place has scrolled into history, for a
+    /// viewer that missed that output and cannot clear its scrollback.
+    ///
+    /// The screen at `from` is no longer known, so the output is played again with the cursor on
+    /// the last row. After a cleared screen, that counts up to a screenful too many.
+    pub fn scrolled_since(&self, tape: &dyn Tape, from: Offset) -> u64 {
+        let from = from.max(self.modelled().back(LONGEST_RECOUNT));
+        let (mut missed, mut read) = (vec![0; self.modelled().since(from) as usize], 0);
+        while let more @ 1.. = tape.read_at(from + read, &mut missed[read..]) {
+            read += more;
+        }
+        const SWITCH: &[u8] = b"\x1b[?1049";
+        let began_on_alternate = match memchr::memmem::find(&missed, SWITCH) {
+            Some(at) => missed.get(at + SWITCH.len()) == Some(&b'l'),
+            None => self.model.on_alternate(),
+        };
+        let start = if began_on_alternate { "\x1b[9999H\x1b[?1049h" } else { "\x1b[9999H" };
+        let played = [start.as_bytes(), &missed[..read]].concat();
+        Terminal::restore(&played, self.size, from, self.model.always_newline).lines_scrolled()
     }
 
     /// Bytes that put a terminal of this size in this one's state, and scroll the last `history`

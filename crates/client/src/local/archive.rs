@@ -72,14 +72,14 @@ impl Archive {
                     options.size.and_then(Size::usable).and_then(|own| own.crop(terminal.size()));
                 let data = match crop {
                     Some(size) => terminal.cropped(size),
-                    None => terminal.repaint(
-                        if options.resumed && options.keeps_scrollback {
-                            0
-                        } else {
-                            options.history as usize
-                        },
-                        &stored_history(checkpoint.as_ref()),
-                    ),
+                    None => {
+                        let missed = match options.resumed.filter(|_| options.keeps_scrollback) {
+                            Some(from) => terminal.scrolled_since(&self.segments()?, from),
+                            None => u64::MAX,
+                        };
+                        let history = missed.min(options.history.into()) as usize;
+                        terminal.repaint(history, &stored_history(checkpoint.as_ref()))
+                    }
                 };
                 self.answers.push_back(Event::Status(Box::new(self.status())));
                 let mut rest =

@@ -21,27 +21,23 @@ pub struct Viewer {
     mark: u64,
     /// The rest of a repaint that is on its way.
     painting: Option<Repaint>,
-    /// How many lines had scrolled when it was last sent history; `None` before that.
-    scrolled: Option<u64>,
-    /// The bytes that it has skipped since then.
-    skipped: u64,
+    /// The end of the output whose history it has; `None` before it has any.
+    seen: Option<Offset>,
 }
 
 impl Viewer {
     pub fn attach(options: ViewOptions, by: Sender, session: &mut Session) -> Viewer {
         let options = ViewOptions { size: options.size.and_then(Size::usable), ..options };
-        let scrolled = options.resumed.then(|| session.terminal.lines_scrolled());
         let viewer = Viewer {
             by,
             pace: Pace::default(),
+            seen: options.resumed,
             options,
             told: None,
             mark: 0,
             painting: None,
-            scrolled,
-            skipped: 0,
         };
-        if viewer.is_writable() && !viewer.options.resumed {
+        if viewer.is_writable() && viewer.options.resumed.is_none() {
             session.attended();
             viewer.options.agent.iter().for_each(|agent| session.follow_agent(agent));
             viewer.claim_size(session);
@@ -136,7 +132,6 @@ impl Viewer {
                 Step::Repaint { full } => {
                     let to = self.pace.sent();
                     if from < to && !first && self.crop(session).is_none() {
-                        self.skipped += to.since(from);
                         peer.send(Event::Gap(Gap { from, to }));
                     }
                     self.begin_repaint(full, peer, session);
@@ -191,6 +186,7 @@ impl Viewer {
                 return self.pace.invalidate();
             }
             self.pace.advance(output.end(), false);
+            self.seen = Some(output.end());
             peer.send(Event::Output(output));
             self.pass_marks(peer, session);
         }
@@ -201,22 +197,19 @@ impl Viewer {
         let (crop, size) = (self.crop(session), session.record().size());
         let history = if full && crop.is_none() { self.history(session) } else { 0 };
         let data = session.repaint(history, crop);
+        if self.pace.is_live() {
+            self.seen = Some(self.pace.sent());
+        }
         self.tell_size(size, peer);
         self.mark = session.marks.end();
         self.painting = Some(Repaint::whole(self.pace.sent(), crop.unwrap_or(size), data));
     }
 
-    /// A terminal that keeps its scrollback is sent only lines that it has surely missed.
-    fn history(&mut self, session: &Session) -> usize {
-        let scrolled = session.terminal.lines_scrolled();
-        let lines_skipped =
-            std::mem::take(&mut self.skipped) / (u64::from(session.record().size().cols) + 2);
-        let missed = match self.scrolled.replace(scrolled) {
-            Some(before) if self.options.keeps_scrollback => {
-                scrolled.saturating_sub(before).min(lines_skipped)
-            }
-            _ => u64::MAX,
-        };
+    /// A terminal that keeps its scrollback is sent only the lines that it has missed.
+    fn history(&self, session: &Session) -> usize {
+        let seen = self.seen.filter(|_| self.options.keeps_scrollback);
+        let missed =
+            seen.map_or(u64::MAX, |from| session.terminal.scrolled_since(&session.journal, from));
         missed.min(self.options.history.into()) as usize
     }
 }

@@ -7,6 +7,7 @@ use ptyhost_protocol::{ErrorCode, Known, Pid, SESSION_VARIABLE, SessionId};
 use ptyhost_system::host_folder;
 use ptyhost_system::process::{self, Run};
 
+use crate::client::Machine;
 use crate::{Result, Session};
 
 /// The living process with this pid, on this machine.
@@ -33,10 +34,14 @@ pub fn owner_by_name(names: &[String]) -> Option<Known> {
 /// The session whose terminal is the one at this path, where the caller is running. A variable
 /// can be stale or unset, so it is only one of the candidates, and the path decides.
 pub fn enclosing_session(target: &Session, terminal: &Path) -> Option<SessionId> {
-    let crate::client::Machine::Local(local) = target.client().machine() else { return None };
     let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse().ok());
     let keeper = process::ancestors(process::own_pid()).find_map(|stat| host_folder(&stat));
-    let others = named.iter().chain([target.id()]).map(|id| local.dir.folder(id));
+    // The keeper counts for a remote target too: a link may lead back to this machine.
+    let others =
+        named.iter().chain([target.id()]).filter_map(|id| match target.client().machine() {
+            Machine::Local(local) => Some(local.dir.folder(id)),
+            Machine::Remote(_) => None,
+        });
     keeper.into_iter().chain(others).find_map(|folder| {
         let record = folder.read_record().ok()?;
         let running = record.end.is_none() && record.program.iter().all(process::is_alive);

@@ -54,13 +54,29 @@ pub fn detail(status: &Status) -> String {
         (Some(exit), _) => exit.to_string(),
         (None, Liveness::Gone) => "its host vanished without a record of the end".to_owned(),
         (None, Liveness::Unknown) => "no contact with its host".to_owned(),
-        (None, Liveness::Responsive) => describe_work(&status.work),
+        (None, Liveness::Responsive) => evidence(status),
     });
     if !status.leftovers.is_empty() {
         parts.push(format!("left running: {}", describe_all(&status.leftovers)));
     }
     parts.extend(status.problem.clone());
+    parts.retain(|part| !part.is_empty());
     parts.join("; ")
+}
+
+/// The evidence without pids and ids, and without a question that the attention already gives.
+fn evidence(status: &Status) -> String {
+    if status.work.is_empty() {
+        return describe_work(&status.work);
+    }
+    let is_given = |work: &Work| {
+        work.kind == WorkKind::DeclaredBlocked
+            && status.attention.as_ref().is_some_and(|attention| attention.text == work.reason)
+    };
+    let words = status.work.iter().filter(|work| !is_given(work)).map(|work| format!("{work:#}"));
+    let mut words: Vec<String> = words.collect();
+    words.dedup();
+    describe_all(&words)
 }
 
 /// A command as one could type it.
@@ -91,6 +107,10 @@ pub fn fit(text: &str, columns: usize) -> String {
 
 pub const HEADINGS: [&str; 7] = ["NAME", "ID", "STATE", "QUIET", "AGE", "COMMAND", "DETAIL"];
 const COMMAND_COLUMNS: usize = 24;
+/// The room that the detail should have.
+const DETAIL_COLUMNS: usize = 28;
+/// An id and every state word fit in this.
+const MIN_CELL_COLUMNS: usize = 12;
 
 /// A session's cells under [`HEADINGS`].
 pub fn cells(status: &Status) -> Vec<String> {
@@ -106,13 +126,41 @@ pub fn cells(status: &Status) -> Vec<String> {
     ]
 }
 
-/// Rows of cells as aligned lines. The last column is cut to fit in `columns`.
-pub fn table(rows: &[Vec<String>], columns: usize) -> Vec<String> {
+/// Sessions under their headings, a line each. In a narrow terminal, the columns that matter least
+/// make room for the detail.
+pub fn sessions(mut rows: Vec<Vec<String>>, columns: usize) -> Vec<String> {
+    for cell in
+        rows.iter_mut().flat_map(|row| row.split_last_mut().map_or(&mut [][..], |(_, rest)| rest))
+    {
+        *cell = fit(cell, (columns / 4).max(MIN_CELL_COLUMNS));
+    }
+    for spare in ["COMMAND", "AGE", "QUIET"] {
+        if room(&widths(&rows), columns) < DETAIL_COLUMNS
+            && let Some(column) = rows[0].iter().position(|heading| heading == spare)
+        {
+            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+        }
+    }
+    table(&rows, columns)
+}
+
+/// The widths of all columns but the last.
+fn widths(rows: &[Vec<String>]) -> Vec<usize> {
     let count = rows.first().map_or(0, Vec::len);
     let width =
         |column: usize| rows.iter().map(|row| safe(&row[column]).width()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..count.saturating_sub(1)).map(width).collect();
-    let left = columns.saturating_sub(widths.iter().map(|width| width + 2).sum()).max(30);
+    (0..count.saturating_sub(1)).map(width).collect()
+}
+
+/// What those leave for the last.
+fn room(widths: &[usize], columns: usize) -> usize {
+    columns.saturating_sub(widths.iter().map(|width| width + 2).sum())
+}
+
+/// Rows of cells as aligned lines. The last column is cut to fit in `columns`.
+pub fn table(rows: &[Vec<String>], columns: usize) -> Vec<String> {
+    let widths = widths(rows);
+    let left = room(&widths, columns);
     let line = |row: &Vec<String>| {
         let padded = row.iter().zip(&widths).map(|(cell, width)| {
             let cell = safe(cell);

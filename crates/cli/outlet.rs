@@ -2,10 +2,14 @@
 //! other end is slow. Either may be a file, which the runtime cannot poll.
 
 use std::io::{self, BufRead, Read};
+use std::os::fd::AsFd;
 
 use bytes::Bytes;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::commands::Code;
 use crate::print;
 
 /// How many pieces wait in either direction.
@@ -33,6 +37,34 @@ impl Outlet {
     pub async fn close(self) -> io::Result<()> {
         drop(self.pieces);
         self.result.await.map_err(io::Error::other)?
+    }
+}
+
+/// Returns once nobody reads stdout. A stream with nothing to say would otherwise outlive its
+/// reader until its next write.
+pub async fn reader_gone() {
+    let (gone, heard) = oneshot::channel();
+    std::thread::spawn(move || {
+        let stdout = io::stdout();
+        let mut watched = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
+        while poll(&mut watched, PollTimeout::NONE) == Err(Errno::EINTR) {}
+        let closed = PollFlags::POLLERR | PollFlags::POLLHUP;
+        if watched[0].revents().is_some_and(|events| events.intersects(closed)) {
+            let _ = gone.send(());
+        }
+    });
+    if heard.await.is_err() {
+        std::future::pending().await
+    }
+}
+
+/// Runs a command that follows something, until it ends or its reader goes.
+pub async fn while_read(
+    stream: impl Future<Output = ptyhost_client::Result<Code>>,
+) -> ptyhost_client::Result<Code> {
+    tokio::select! {
+        code = stream => code,
+        () = reader_gone() => Ok(print::UNREAD),
     }
 }
 

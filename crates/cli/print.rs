@@ -11,6 +11,9 @@ use ptyhost_client::{Error, Result};
 use serde::Serialize;
 use serde_json::json;
 
+/// The code of a command whose reader has gone, as a shell gives it for SIGPIPE.
+pub const UNREAD: u8 = 141;
+
 /// Writes all of `bytes`, unbuffered, also to a descriptor that its opener left non-blocking.
 pub fn write_all(fd: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
@@ -29,7 +32,7 @@ pub fn write_all(fd: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
 /// Writes to stdout. If its reader has gone, the command ends quietly, as if by SIGPIPE.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
     write_all(io::stdout(), bytes).map_err(|error| match error.kind() {
-        ErrorKind::BrokenPipe => std::process::exit(141),
+        ErrorKind::BrokenPipe => std::process::exit(UNREAD.into()),
         _ => Error::failed("write to stdout", error),
     })
 }
@@ -40,14 +43,11 @@ pub fn line(text: impl Display) -> Result<()> {
 }
 
 /// A value as one line of JSON. JSON itself escapes only the 7-bit controls; a terminal acts on
-/// the 8-bit ones too.
+/// the 8-bit ones too, and some line readers split at U+2028.
 pub fn json_line(value: &impl Serialize) -> Vec<u8> {
     let mut text = serde_json::to_string(value).expect("every key is a string");
-    let is_raw_control = |c: char| ('\u{7f}'..='\u{9f}').contains(&c);
-    if text.bytes().any(|byte| matches!(byte, 0x7f | 0xc2)) && text.contains(is_raw_control) {
-        let escape = |c: char| {
-            if is_raw_control(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() }
-        };
+    if text.bytes().any(|byte| matches!(byte, 0x7f | 0xc2 | 0xe2)) && text.contains(acts) {
+        let escape = |c| if acts(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
         text = text.chars().map(escape).collect();
     }
     text.push('\n');
@@ -77,10 +77,13 @@ pub fn failure(error: &Error, as_json: bool) {
     }
 }
 
-/// Text with everything escaped that a terminal would act on, or that would reorder a line.
+/// Whether a terminal would act on it, or it would break or reorder a line.
+fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text in which all such characters are escaped.
 pub fn safe(text: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(acts) {
         return text.into();
     }

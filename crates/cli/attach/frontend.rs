@@ -9,16 +9,21 @@ use tokio::time::{Instant, sleep_until};
 
 use super::messages::{In, Out, VERSION};
 use crate::commands::{Code, job_code};
-use crate::outlet::{Outlet, bounded_line, inlet};
+use crate::outlet::{Outlet, bounded_line, inlet, reader_gone};
 
 /// The longest line that a frontend may send.
 const MAX_LINE: u64 = 8 << 20;
+/// How many errors wait for the first repaint, or for a slow frontend, before stdin is not read.
+const MAX_ERRORS: usize = 64;
 /// How long a detach waits for the first repaint, and for earlier input to be acknowledged.
 const DETACH_WAIT: Duration = Duration::from_secs(2);
 
 pub async fn attach(session: &Session, options: ViewOptions) -> Result<Code> {
     let outlet = Outlet::open();
-    let code = relay(session.view(options), &outlet).await;
+    let code = tokio::select! {
+        code = relay(session.view(options), &outlet) => code,
+        () = reader_gone() => Ok(0),
+    };
     if let Err(error) = &code {
         let _ = outlet.pieces.send(Out::Error { error }.line()).await;
     }
@@ -41,10 +46,14 @@ async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
             if let Some((_, reason)) = leaving
                 .filter(|&(by, _)| (painted && view.unacknowledged() == 0) || Instant::now() >= by)
             {
-                (waiting, code) = (Some(Out::Detached { reason }.line()), Some(0));
+                let unknown =
+                    view.outstanding().into_iter().map(|seq| Out::DeliveryUnknown { seq });
+                let last = unknown.chain([Out::Detached { reason }]);
+                (waiting, code) =
+                    (Some(last.flat_map(|message| message.line()).collect()), Some(0));
             }
         }
-        let takes_input = leaving.is_none() && view.has_room() && errors.len() < 64;
+        let takes_input = leaving.is_none() && view.has_room() && errors.len() < MAX_ERRORS;
         let is_blocked = waiting.is_some();
         tokio::select! {
             biased;

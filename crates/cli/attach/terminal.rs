@@ -261,7 +261,11 @@ impl Attached {
     }
 
     async fn finish(mut self) {
-        let _ = tokio::time::timeout(FLUSH_WAIT, self.view.flush()).await;
+        let delivery = tokio::time::timeout(FLUSH_WAIT, self.view.deliver()).await;
+        if delivery.is_err() {
+            self.remark =
+                Some("some of what you typed may not have reached the program".to_owned());
+        }
         drop(self.view);
         let expects_replies = self.probed.is_some_and(|at| at.elapsed() < REPLIES_EXPECTED);
         let swallow = poll_fn(|cx| {

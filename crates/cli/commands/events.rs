@@ -5,6 +5,7 @@ use ptyhost_client::Result;
 use ptyhost_client::protocol::{HistoryOptions, LogCursor};
 
 use super::{Code, Context};
+use crate::outlet::while_read;
 use crate::print;
 
 #[derive(Args)]
@@ -24,6 +25,10 @@ pub struct Events {
 
 impl Events {
     pub async fn run(self, context: &Context) -> Result<Code> {
+        if self.follow { while_read(self.print(context)).await } else { self.print(context).await }
+    }
+
+    async fn print(&self, context: &Context) -> Result<Code> {
         let session = match self.all {
             true => None,
             false => Some(context.find_or_own(self.session.as_deref()).await?.id().clone()),

@@ -1,5 +1,7 @@
 //! `ls` and `status`.
 
+use std::collections::HashMap;
+
 use clap::Args;
 use nix::sys::resource::Resource;
 use ptyhost_client::protocol::ListOptions;
@@ -9,6 +11,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use super::{Code, Context};
+use crate::outlet::while_read;
 use crate::{listing, parse, print};
 
 #[derive(Args)]
@@ -42,6 +45,10 @@ struct Listed<'a> {
 }
 
 impl Listed<'_> {
+    fn headings(&self) -> Vec<String> {
+        self.host.map(|_| "HOST").into_iter().chain(listing::HEADINGS).map(str::to_owned).collect()
+    }
+
     fn cells(&self) -> Vec<String> {
         self.host.map(str::to_owned).into_iter().chain(listing::cells(self.status)).collect()
     }
@@ -82,7 +89,7 @@ impl Ls {
         let labels = self.label.iter().cloned().collect();
         let options = ListOptions { only: None, labels, preview: self.preview.unwrap_or(0) };
         if self.watch {
-            return self.watch(context, options).await;
+            return while_read(self.watch(context, options)).await;
         }
         raise_limit(Resource::RLIMIT_NOFILE);
         let list = |(_, client): &(_, Client)| {
@@ -107,17 +114,10 @@ impl Ls {
         if context.json {
             print::json(&all)?;
         } else if let Some(first) = all.first() {
-            let headings = first
-                .host
-                .map(|_| "HOST")
-                .into_iter()
-                .chain(listing::HEADINGS)
-                .map(str::to_owned)
-                .collect();
             let rows: Vec<_> =
-                [headings].into_iter().chain(all.iter().map(Listed::cells)).collect();
+                [first.headings()].into_iter().chain(all.iter().map(Listed::cells)).collect();
             let previews = [None].into_iter().chain(all.iter().map(|listed| listed.preview));
-            let lines = listing::table(&rows, columns()).into_iter().zip(previews);
+            let lines = listing::sessions(rows, columns()).into_iter().zip(previews);
             print::bytes(
                 lines
                     .map(|(line, preview)| with_preview(line, preview))
@@ -130,6 +130,8 @@ impl Ls {
 
     async fn watch(&self, context: &Context, options: ListOptions) -> Result<Code> {
         let mut events = watch_all(&context.machines, &options);
+        // A line for people leaves out much of a status, and is not worth repeating.
+        let mut printed = HashMap::new();
         while let Some((index, event)) = events.recv().await {
             let host = &context.machines[index].0;
             match event {
@@ -138,13 +140,31 @@ impl Ls {
                 }
                 Ok(FleetEvent::Changed(summary)) => {
                     let listed = self.listed(host, &summary);
-                    let line = listing::table(&[listed.cells()], columns()).concat();
-                    print::bytes(with_preview(line, listed.preview).as_bytes())?;
+                    let status = listed.status;
+                    let (handle, state) = (status.handle(), listing::state_word(status));
+                    let host = host.as_ref().map(|host| format!("{host}:")).unwrap_or_default();
+                    let line = format!(
+                        "{:16}  {}  {state:12}  {}",
+                        host + handle,
+                        status.id,
+                        listing::detail(status)
+                    );
+                    let text = with_preview(listing::fit(&line, columns()), listed.preview);
+                    if printed.insert((index, status.id.clone()), text.clone()).as_ref()
+                        != Some(&text)
+                    {
+                        print::bytes(text.as_bytes())?;
+                    }
                 }
                 Ok(FleetEvent::Removed(id)) if context.json => {
-                    print::json(&serde_json::json!({ "id": id, "host": host, "removed": true }))?
+                    let mut removal = serde_json::json!({ "id": id, "removed": true });
+                    host.iter().for_each(|host| removal["host"] = host.as_str().into());
+                    print::json(&removal)?
                 }
-                Ok(FleetEvent::Removed(id)) => print::line(format_args!("{id}  removed"))?,
+                Ok(FleetEvent::Removed(id)) => {
+                    printed.remove(&(index, id.clone()));
+                    print::line(format_args!("{:16}  {id}  removed", "-"))?
+                }
                 Ok(FleetEvent::Synced) => {}
                 Err(error) if context.machines.len() == 1 => return Err(error),
                 Err(error) => print::note(error),
@@ -162,8 +182,8 @@ fn columns() -> usize {
 }
 
 fn with_preview(line: String, preview: Option<&[String]>) -> String {
-    let preview =
-        preview.unwrap_or_default().iter().map(|line| format!("    | {}\n", print::safe(line)));
+    let indent = |line| listing::fit(&format!("    | {line}"), columns()) + "\n";
+    let preview = preview.unwrap_or_default().iter().map(indent);
     [line + "\n"].into_iter().chain(preview).collect()
 }
 

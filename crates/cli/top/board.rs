@@ -61,6 +61,8 @@ pub struct Board {
     pub filter: String,
     pub mode: Mode,
     pub message: Option<String>,
+    /// Why machines could not be watched. Their sessions are missing, so these stay on screen.
+    pub failures: Vec<String>,
     pub preview: Option<(Key, Vec<String>)>,
     /// The first row on screen.
     pub scroll: usize,
@@ -110,6 +112,7 @@ impl Board {
             filter: String::new(),
             mode: Mode::Browsing,
             message: None,
+            failures: Vec::new(),
             preview: None,
             scroll: 0,
             order: None,
@@ -127,7 +130,7 @@ impl Board {
             }
             Ok(FleetEvent::Removed(id)) => drop(self.rows.remove(&(machine, id))),
             Ok(FleetEvent::Synced) => {}
-            Err(error) => self.message = Some(error.message),
+            Err(error) => self.failures.push(error.message),
         }
     }
 

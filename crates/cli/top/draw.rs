@@ -1,10 +1,11 @@
 //! Drawing `top`. Every difference that matters is in the text; colour only repeats it.
 
-use ptyhost_client::{Activity, Liveness, State, Status};
+use ptyhost_client::protocol::Cause;
+use ptyhost_client::{Activity, Exit, Liveness, State, Status};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
-use ratatui::text::Line;
+use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
@@ -20,19 +21,22 @@ pub fn board(board: &mut Board, buffer: &mut Buffer) {
     let wanted = board.order().len().clamp(1, 1000) as u16 + 1;
     let list_rows = wanted.min(buffer.area.height.saturating_sub(2) * 3 / 5).max(2);
     let rows = [
-        Constraint::Length(1),
+        Constraint::Length(1 + board.failures.len() as u16),
         Constraint::Length(list_rows),
         Constraint::Fill(1),
         Constraint::Length(1),
     ];
     let [head, list, pane, foot] = Layout::vertical(rows).areas(buffer.area);
-    Line::from(counts(board)).bold().render(head, buffer);
-    sessions(board, list, buffer);
+    let failure = |why| Line::from(fit(&format!("NOT SHOWN: {why}"), head.width.into())).red();
+    let heading =
+        [Line::from(counts(board)).bold()].into_iter().chain(board.failures.iter().map(failure));
+    Text::from_iter(heading).render(head, buffer);
+    let detail_columns = sessions(board, list, buffer);
     match (&board.mode, board.order().get(board.selected())) {
         (Mode::Confirming(victim), _) if board.rows.contains_key(victim) => {
             confirmation(&board.rows[victim].status, pane, buffer)
         }
-        (_, Some(key)) => preview(board, key, pane, buffer),
+        (_, Some(key)) => preview(board, key, detail_columns, pane, buffer),
         (_, None) => {}
     }
     let footer = match (&board.mode, &board.message) {
@@ -44,6 +48,10 @@ pub fn board(board: &mut Board, buffer: &mut Buffer) {
     Line::from(fit(&footer, foot.width.into())).reversed().render(foot, buffer);
 }
 
+fn asks(status: &Status) -> bool {
+    status.state == State::Running && status.attention.is_some()
+}
+
 fn counts(board: &Board) -> String {
     let count = |word: &str, counts: fn(&Status) -> bool| {
         let number = board.rows.values().filter(|row| counts(&row.status)).count();
@@ -51,9 +59,8 @@ fn counts(board: &Board) -> String {
     };
     let parts = [
         count("UNRESPONSIVE", |status| status.liveness == Liveness::Unresponsive),
-        count("for attention", |status| {
-            status.state == State::Running && status.attention.is_some()
-        }),
+        count("UNKNOWN", |status| status.liveness == Liveness::Unknown),
+        count("asking for attention", asks),
         count("running", |status| status.state == State::Running),
         count("ended", |status| status.state != State::Running),
         (!board.filter.is_empty())
@@ -66,11 +73,16 @@ fn counts(board: &Board) -> String {
     )
 }
 
+fn has_failed(exit: &Exit) -> bool {
+    matches!(exit.cause, Cause::Exited | Cause::Signalled) && exit.code != Some(0)
+}
+
 fn state_style(status: &Status) -> Style {
     let style = Style::new();
     match (status.state, status.liveness, status.activity) {
         (_, Liveness::Unresponsive, _) => style.fg(Color::Red).bold().reversed(),
         (State::Lost, ..) | (State::Running, Liveness::Unknown, _) => style.fg(Color::Red).bold(),
+        (State::Exited, ..) if status.exit.as_ref().is_some_and(has_failed) => style.fg(Color::Red),
         (State::Exited, ..) => style.dim(),
         (.., Activity::Working) => style.fg(Color::Green),
         (.., Activity::Waiting) => style.fg(Color::Yellow),
@@ -86,7 +98,8 @@ fn name(board: &Board, key: &Key) -> String {
     }
 }
 
-fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) {
+/// Draws the list, and gives the room that it had for details.
+fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
     let (height, selected) = (usize::from(area.height.saturating_sub(1)).max(1), board.selected());
     let last_page = board.order().len().saturating_sub(height);
     board.scroll =
@@ -106,7 +119,8 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) {
                 Line::from(if answers { brief(row.quiet()) } else { "-".to_owned() })
                     .right_aligned(),
             ),
-            Cell::new(format!(" {}", fit(&detail(status), detail_columns.into()))),
+            Cell::new(format!(" {}", fit(&detail(status), detail_columns.into())))
+                .style(if asks(status) { Style::new().yellow() } else { Style::new() }),
         ];
         TableRow::new(cells).style(if index == selected {
             Style::new().bold()
@@ -118,6 +132,7 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) {
     Table::new(rows, widths)
         .header(TableRow::new(["", "NAME", "STATE", "QUIET", " DETAIL"]).dim())
         .render(area, buffer);
+    detail_columns
 }
 
 /// Draws a rule with a title, and gives the room under it.
@@ -130,7 +145,7 @@ fn titled(title: &str, area: Rect, buffer: &mut Buffer) -> Rect {
     inner
 }
 
-fn preview(board: &Board, key: &Key, area: Rect, buffer: &mut Buffer) {
+fn preview(board: &Board, key: &Key, detail_columns: u16, area: Rect, buffer: &mut Buffer) {
     let status = &board.rows[key].status;
     let what = status.title.clone().unwrap_or_else(|| command_line(status));
     let title = format!(
@@ -141,9 +156,9 @@ fn preview(board: &Board, key: &Key, area: Rect, buffer: &mut Buffer) {
         status.rows
     );
     let area = titled(&title, area, buffer);
-    // The list has room for only the start of this.
+    // The list may have had room for only the start of this.
     let whole = detail(status);
-    let mut rows = if whole.width() > usize::from(area.width) / 2 {
+    let mut rows = if whole.width() > detail_columns.into() {
         whole.width().div_ceil(usize::from(area.width).max(1))
     } else {
         0

@@ -80,6 +80,19 @@ impl View {
         self.state.unacknowledged()
     }
 
+    /// The numbers of the inputs whose acknowledgement is due. After a detach now, it would be
+    /// unknown how much of them the program gets.
+    pub fn outstanding(&self) -> Vec<u64> {
+        self.state.outstanding()
+    }
+
+    /// Writes what is queued and waits until no acknowledgement is due, for a caller that is about
+    /// to detach. Events that come meanwhile are dropped.
+    pub async fn deliver(&mut self) -> Result<()> {
+        while !self.outstanding().is_empty() && self.next().await?.is_some() {}
+        self.flush().await
+    }
+
     /// Lets the acknowledgement of a single key wait for the next output, a second at most, which
     /// saves both sides a wake-up.
     pub fn allow_lazy_acks(&mut self) {

@@ -48,6 +48,7 @@ impl Display for Sender {
     }
 }
 
+/// The alternate form, `{:#}`, leaves out the pid and the id.
 impl Display for Work {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(match self.kind {
@@ -63,10 +64,15 @@ impl Display for Work {
             WorkKind::Script => "script",
             WorkKind::More => "and",
         })?;
-        if let (Some(command), Some(pid)) = (&self.command, self.pid) {
-            write!(f, " {command} (pid {pid})")?;
+        self.command.iter().try_for_each(|command| write!(f, " {command}"))?;
+        if !f.alternate() {
+            self.command
+                .as_ref()
+                .and(self.pid)
+                .iter()
+                .try_for_each(|pid| write!(f, " (pid {pid})"))?;
+            self.id.iter().try_for_each(|id| write!(f, " {id}"))?;
         }
-        self.id.iter().try_for_each(|id| write!(f, " {id}"))?;
         let colon = if self.kind == WorkKind::More { "" } else { ":" };
         self.reason.iter().try_for_each(|reason| write!(f, "{colon} {reason}"))
     }

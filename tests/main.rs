@@ -5,9 +5,16 @@
 
 mod support;
 
+mod attach;
 mod bad_input;
+mod fleet;
+mod frontend;
 mod hygiene;
 mod liveness;
 mod mcp;
 mod names;
+mod reattach;
+mod remote;
 mod run;
+mod top;
+mod viewers;

@@ -3,6 +3,7 @@
 
 mod child;
 mod terminal;
+mod xterm;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -19,6 +20,7 @@ pub use ptyhost_protocol::{Identity, Pid};
 use ptyhost_system::{os, process};
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
+pub use xterm::{lines_of, node_file, xterm};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_ptyhost");
 /// How long any condition may take on a loaded machine.

@@ -1,0 +1,349 @@
+//! `--on` and `--via`, against a real sshd on a loopback port.
+
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
+use std::process::Child;
+use std::sync::{Arc, Mutex};
+
+use crate::support::*;
+
+/// Makes the keys, the settings of both ends, and an `ssh` that reads only those.
+const SET_UP: &str = r#"
+set -e
+for key in host user stranger; do ssh-keygen -q -t ed25519 -N '' -f $key; done
+cat >sshd_config <<END
+HostKey $T/host
+AuthorizedKeysFile $T/user.pub
+AuthenticationMethods publickey
+StrictModes no
+PermitUserRC no
+SetEnv T=$T HOME=$T PTYHOST_DIR=$T/far PATH=$T/bin:/usr/bin:/bin
+END
+echo "box $(cat host.pub)" >known_hosts
+cat >ssh_config <<END
+Host locked
+  IdentityFile $T/stranger
+Host box
+  IdentityFile $T/user
+Host *
+  HostName 127.0.0.1
+  Port $PORT
+  HostKeyAlias box
+  UserKnownHostsFile $T/known_hosts
+  IdentitiesOnly yes
+  BatchMode yes
+  KexAlgorithms curve25519-sha256
+END
+mkdir bin
+ln -s "$(command -v ptyhost)" bin/ptyhost
+printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$(command -v ssh)" $T/ssh_config >bin/ssh
+chmod +x bin/ssh
+# Run by root, sshd wants the empty directory that its service would have made.
+[ $(id -u) != 0 ] || mkdir -p /run/sshd
+"#;
+
+/// The machine `box`. Each connection to its port gets an sshd of its own, as under inetd, so the
+/// test holds every link and can cut it.
+struct Machine {
+    world: World,
+    port: u16,
+    links: Arc<Mutex<Links>>,
+}
+
+#[derive(Default)]
+struct Links {
+    open: Vec<(TcpStream, Child)>,
+    down: bool,
+    closed: bool,
+}
+
+impl Machine {
+    fn new() -> Machine {
+        let (mut world, listener) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let port = listener.local_addr().unwrap().port();
+        world.sh(&format!("PORT={port}{SET_UP}")).ok();
+        world.binary = world.path("bin/ptyhost");
+        let mut sshd = world.program("/usr/sbin/sshd");
+        sshd.args(["-i", "-E", "sshd.log", "-f"]).arg(world.path("sshd_config"));
+        let links = Arc::new(Mutex::new(Links::default()));
+        let shared = links.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().map(Result::unwrap) {
+                let mut links = shared.lock().unwrap();
+                let end = || OwnedFd::from(stream.try_clone().unwrap());
+                if links.closed {
+                    return;
+                } else if !links.down {
+                    let child = sshd.stdin(end()).stdout(end()).spawn().expect("OpenSSH's sshd");
+                    links.open.push((stream, child));
+                }
+            }
+        });
+        Machine { world, port, links }
+    }
+
+    /// Cuts every link, and turns new ones away.
+    fn cut(&self) {
+        let mut links = self.links.lock().unwrap();
+        links.down = true;
+        for (stream, mut sshd) in links.open.drain(..) {
+            let _ = stream.shutdown(Shutdown::Both);
+            sshd.wait().unwrap();
+        }
+    }
+
+    fn mend(&self) {
+        self.links.lock().unwrap().down = false;
+    }
+
+    fn spawn(&self, args: &[&str]) -> Running {
+        self.world.spawn(&[&["--on", "box"], args].concat())
+    }
+
+    #[track_caller]
+    fn ok(&self, args: &[&str]) -> String {
+        self.spawn(args).finish().ok()
+    }
+
+    /// Runs `ptyhost WORDS` as someone who sits at that machine.
+    #[track_caller]
+    fn there(&self, words: &str) -> String {
+        self.world.sh(&format!("PTYHOST_DIR=$T/far ptyhost {words}")).ok()
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.cut();
+        self.links.lock().unwrap().closed = true;
+        let _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+#[track_caller]
+fn assert_every_verb_works(world: &World, route: [&str; 2]) {
+    let run = |args: &[&str]| world.run(&[&route, args].concat());
+    let ok = |args: &[&str]| run(args).ok();
+    let json =
+        |args: &[&str]| serde_json::from_str::<Value>(&ok(&[&["--json"], args].concat())).unwrap();
+
+    let id = ok(&[
+        "new",
+        "first",
+        "--",
+        "sh",
+        "-c",
+        "trap 'echo caught' USR1; while :; do read x && echo got $x; done",
+    ]);
+    assert!(world.path("far/sessions").join(&id).is_dir());
+    ok(&["rename", "first", "s"]);
+    ok(&["label", "s", "a=1"]);
+    ok(&["resize", "s", "90x20"]);
+    ok(&["send", "s", "it", "--enter"]);
+    ok(&["wait", "s", "--for", "got it"]);
+    assert_eq!([ok(&["screen", "s"]), ok(&["logs", "s"])], ["it\ngot it"; 2]);
+    ok(&["signal", "s", "USR1"]);
+    ok(&["wait", "s", "--for", "caught"]);
+    let hold = ok(&["hold", "s", "--reason", "a test"]);
+    run(&["kill", "s", "--if-idle"]).fails(4, "a test");
+    ok(&["release", "s", &hold]);
+    ok(&["report", "blocked", "why", "--session", "s"]);
+    ok(&["adopt", "s", "--no-owner"]);
+    ok(&["repair", "s"]);
+    let status = json(&["status", "s"]);
+    assert_eq!(
+        json!([status["id"], status["cols"], status["attention"]["text"]]),
+        json!([id, 90, "why"])
+    );
+    assert_eq!(json(&["ls", "--label", "a=1"])[0]["host"], route[1]);
+    assert!(ok(&["events", "s"]).contains("server replaced"));
+
+    let mut terminal = world.terminal(80, 24, &[&route[..], &["attach", "s"]].concat());
+    terminal.await_text("got it");
+    ok(&["detach", "s"]);
+    assert_eq!(terminal.exit_code(), 0);
+    assert_eq!(json(&["kill", "s"])["exit"]["cause"], "killed");
+    assert_ne!(ok(&["restart", "s"]), id);
+    ok(&["rm", &id]);
+    run(&["status", &id]).fails(3, &id);
+
+    let mut job =
+        world.spawn(&[&route[..], &["run", "--", "sh", "-c", "tr a-z A-Z; exit 7"]].concat());
+    job.tell("piped");
+    let job = job.finish();
+    assert_eq!((job.code, job.text()), (7, "PIPED\n".to_owned()));
+    ok(&["exec", "shell", "--", "kept=yes"]);
+    assert_eq!(ok(&["exec", "shell", "--", "echo $kept"]), "yes");
+    ok(&["run", "--name=served", "--lifetime=environment", "--", "sh", "-c", "sleep 9999 &"]);
+    assert_eq!(json(&["services"])[0]["name"], "served");
+    ok(&["services", "stop", "--all"]);
+    ok(&["prune"]);
+    assert_eq!(json(&["ls"]).as_array().unwrap().len(), 2);
+    ok(&["doctor"]);
+
+    run(&["new", "--owner", &std::process::id().to_string()]).fails(2, "on this machine");
+    assert_eq!(world.json(&["ls"]), json!([]));
+}
+
+#[test]
+fn every_verb_works_through_ssh() {
+    assert_every_verb_works(&Machine::new().world, ["--on", "box"]);
+}
+
+#[test]
+fn every_verb_works_through_any_command() {
+    assert_every_verb_works(&World::new(), ["--via", "env PTYHOST_DIR=$T/far"]);
+}
+
+#[test]
+fn no_argument_is_interpreted_by_a_shell() {
+    let machine = Machine::new();
+    let words =
+        ["$(touch $T/ran)", "`touch $T/ran`; touch $T/ran", "a  'b\" \\", "*", "\n", "", "-x"];
+    let options = ["run", "--name", "$(id) 'x", "--label", "k=;touch $T/ran", "--env", "V=$HOME"];
+    let job = ["--", "sh", "-c", r#"printf '<%s>' "$V" "$@""#, "sh"];
+    let printed = machine.ok(&[&options[..], &job, &words].concat());
+    assert_eq!(printed, format!("<$HOME><{}>", words.join("><")));
+    assert_eq!(machine.ok(&["logs", "$(id) 'x"]), printed);
+    machine.world.run(&["--on=-oProxyCommand=touch $T/ran", "ls"]).fails(2, "not a host");
+    assert!(!machine.world.path("ran").exists());
+}
+
+#[test]
+fn a_failure_to_get_there_names_its_cause() {
+    let machine = Machine::new();
+    let world = &machine.world;
+    world.run(&["--on", "locked", "ls"]).fails(1, "Permission denied");
+    world.run(&["--on", "locked", "wait", "s"]).fails(125, "Permission denied");
+    world
+        .sh("cp sshd_config usual; echo 'ForceCommand echo Welcome; ptyhost bridge' >>sshd_config")
+        .ok();
+    world.run(&["--on", "box", "ls"]).fails(1, r#"printed "Welcome"#);
+    world.sh("sed 's| PATH=.*| PATH=/nowhere|' usual >sshd_config").ok();
+    world.run(&["--on", "box", "ls"]).fails(1, "not found on its PATH");
+    machine.cut();
+    let failure = world.run(&["--on", "box", "ls", "--json"]).stdout;
+    assert_eq!(serde_json::from_slice::<Value>(&failure).unwrap()["error"]["code"], "link");
+}
+
+#[test]
+fn logs_wait_and_run_lose_nothing_to_a_cut_link() {
+    let machine = Machine::new();
+    let script =
+        "until [ -e $T/stop ]; do echo $((++n)); sleep 0.002; done; echo $n >$T/count; exit 9";
+    let run = machine.spawn(&["run", "--name", "s", "--", "bash", "-c", script]);
+    eventually("it runs", || !run.stdout().is_empty());
+    let (logs, mut events) =
+        (machine.spawn(&["logs", "s", "-f"]), machine.spawn(&["events", "s", "-f", "--json"]));
+    let wait = machine.spawn(&["wait", "s"]);
+    events.lines_until("its start", |event| event["kind"] == "started");
+    // A wait shows nothing, but is under way once its bridge is connected to the server.
+    let server = machine.there("status s --json");
+    let server = identity(&serde_json::from_str::<Value>(&server).unwrap()["server_pid"]);
+    let connections = || {
+        let sockets = std::fs::read_to_string("/proc/net/unix").unwrap();
+        let is_open = |inode: &str| {
+            let mut open = std::fs::read_dir(format!("/proc/{}/fd", server.pid)).unwrap().flatten();
+            open.any(|fd| {
+                fd.path().read_link().is_ok_and(|to| to.ends_with(format!("socket:[{inode}]")))
+            })
+        };
+        let named = sockets.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+        named.filter(|fields| fields.len() > 7 && fields[5] == "03" && is_open(fields[6])).count()
+    };
+    for _ in 0..2 {
+        machine.mend();
+        let before = [&run, &logs].map(|reader| reader.stdout().len());
+        eventually("all are connected", || connections() >= 3);
+        eventually("they read on", || {
+            run.stdout().len() > before[0] && logs.stdout().len() > before[1]
+        });
+        machine.cut();
+    }
+    machine.world.sh("touch stop").ok();
+    let count: u32 = machine.world.await_file("count").parse().unwrap();
+    machine.mend();
+
+    let whole: String = (1..=count).map(|line| format!("{line}\n")).collect();
+    let [run, logs, wait, events] = [run, logs, wait, events].map(Running::finish);
+    assert_eq!([run.code, logs.code, wait.code, events.code], [9, 0, 9, 0], "{}", wait.stderr);
+    assert_eq!([run.text(), logs.text()], [&whole[..]; 2]);
+    assert_eq!(events.text().trim(), machine.there("events s --json"));
+}
+
+#[test]
+fn an_attach_calls_a_cut_link_unknown_and_resumes() {
+    let machine = Machine::new();
+    machine.there(
+        "new s --size 80x24 -- sh -c 'stty -echo; echo READY; while read n; do seq $n; done'",
+    );
+    let mut terminal = machine.world.terminal(80, 24, &["--on", "box", "attach", "s"]);
+    let (mut frontend, mut watch) =
+        (machine.spawn(&["attach", "s", "--json"]), machine.spawn(&["ls", "--watch", "--json"]));
+    terminal.await_text("READY");
+    frontend.message("repaint");
+    watch.lines_until("the snapshot", |status| status["liveness"] == "responsive");
+
+    machine.cut();
+    terminal.await_text("the link dropped");
+    frontend.lines_until("it is unknown", |line| line["state"] == "unknown");
+    watch.lines_until("it is unknown", |status| status["liveness"] == "unknown");
+    terminal.type_in("3\r");
+    machine.there("send s 100 --enter");
+    machine.there("wait s --for '^100$'");
+    machine.mend();
+
+    terminal.await_text("100\n1\n2\n3");
+    let lines = frontend.lines_until("a repaint", |line| line["type"] == "repaint");
+    assert!(lines.iter().any(|line| line["type"] == "gap"));
+    assert!(lines.iter().all(|line| line["state"] != "unresponsive"));
+    watch.lines_until("it is back", |status| status["liveness"] == "responsive");
+    // What scrolled by meanwhile is in the scrollback.
+    let numbers = (1..=100).chain(1..=3).map(|number| number.to_string());
+    let wanted: Vec<String> = ["READY".to_owned()].into_iter().chain(numbers).collect();
+    assert_eq!(lines_of(&xterm(80, 24, [&terminal.raw()])[0]), wanted);
+}
+
+#[test]
+fn a_silent_link_is_unknown_and_a_silent_host_behind_a_live_one_is_unresponsive() {
+    let machine = Machine::new();
+    machine.there("new s -- sleep 9999");
+    let mut frontend = machine.spawn(&["attach", "s", "--json"]);
+    frontend.message("repaint");
+    let status: Value = serde_json::from_str(&machine.there("status s --json")).unwrap();
+    let bridge = identity(&status["clients"][0]["pid"]);
+    signal(&bridge, SIGSTOP);
+    assert_eq!(frontend.message("liveness")["state"], "unknown");
+    assert_eq!(frontend.message("liveness")["state"], "responsive");
+    signal(&bridge, SIGKILL);
+
+    ["keeper_pid", "server_pid"]
+        .iter()
+        .for_each(|field| signal(&identity(&status[field]), SIGSTOP));
+    assert_eq!(frontend.message("liveness")["state"], "unresponsive");
+}
+
+#[test]
+fn ls_and_top_take_several_machines_and_name_one_that_fails() {
+    let machine = Machine::new();
+    let world = &machine.world;
+    machine.there("new far -- sleep 9999");
+    world.start("near", FOREVER);
+    let routes = ["--on", "box", "--on", "locked", "--via", "env"];
+    let listed = world.run(&[&routes[..], &["ls", "--json"]].concat());
+    let all: Vec<Value> = serde_json::from_slice(&listed.stdout).unwrap();
+    let places: Vec<_> = all.iter().map(|status| json!([status["host"], status["name"]])).collect();
+    assert_eq!(json!(places), json!([["box", "far"], ["env", "near"]]));
+    listed.fails(1, "locked: ");
+    world.run(&[&routes[..], &["kill", "far"]].concat()).fails(2, "only ls and top");
+
+    let mut top = world.terminal(80, 24, &[&routes[..], &["top"]].concat());
+    ["box:far  working", "env:near working", "NOT SHOWN: locked"]
+        .iter()
+        .for_each(|text| top.await_text(text));
+    top.type_in("j");
+    top.await_text("> env:near");
+    machine.cut();
+    top.await_text("box:far  UNKNOWN");
+    top.await_text("NOT SHOWN: locked");
+}

@@ -77,6 +77,29 @@ fn every_way_out_puts_the_terminal_back() {
 }
 
 #[test]
+fn a_detach_leaves_clean_rows_for_the_prompt() {
+    let world = World::new();
+    record_keys(&world, &format!(r"\n{}\r\nmore\e[H", "-".repeat(79)));
+    let mut terminal = world.attach("s");
+    terminal.await_text("READY");
+    terminal.detach();
+    terminal.await_text("goes on]");
+    assert!(terminal.screen().trim_end().ends_with("goes on]"), "{}", terminal.screen());
+}
+
+#[test]
+fn a_client_ends_with_its_terminal() {
+    let world = World::new();
+    world.start("inner", FOREVER);
+    world.start("outer", "trap '' HUP; ptyhost attach inner; echo $? >code");
+    world.status_when("inner", "it is shown", |status| status["clients"] != json!([]));
+    let host = [world.process("outer", "keeper_pid"), world.process("outer", "server_pid")];
+    host.iter().for_each(|process| signal(process, SIGKILL));
+    assert_eq!(world.await_file("code"), "129");
+    assert_eq!(world.status("inner")["state"], "running");
+}
+
+#[test]
 fn a_suspended_client_gives_the_terminal_back_until_it_is_continued() {
     let world = World::new();
     record_keys(&world, MESS);

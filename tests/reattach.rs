@@ -1,5 +1,7 @@
 //! A terminal that attaches in the middle is as if it had been there all along, by xterm.js.
 
+use nix::sys::termios::{FlowArg, tcflow};
+
 use crate::support::*;
 
 /// Prints `before` with nobody attached, and `after` to a terminal that has attached since.
@@ -218,15 +220,18 @@ fn a_long_line_survives_a_narrow_terminal() {
 }
 
 #[test]
-fn a_repaint_of_many_frames_arrives_whole() {
+fn a_repaint_of_many_frames_arrives_whole_at_a_terminal_that_stalls() {
     let world = World::new();
     let script = r"printf '\e[38;5;%dm#' $(seq 0 199) >row; for n in $(seq 2000); do echo row; done | xargs cat";
     world.start_with("s", &["--size", "500x150"], &format!("{script}; echo end; {FOREVER}"));
     world.await_output("s", "end");
     let terminal = world.terminal(500, 150, &["attach", "s"]);
+    tcflow(&terminal.slave, FlowArg::TCOOFF).unwrap();
+    world.ok(&["wait", "s", "--quiet", "7s"]);
+    tcflow(&terminal.slave, FlowArg::TCOON).unwrap();
     eventually("it is painted", || String::from_utf8_lossy(&terminal.raw()).contains("end"));
     let raw = terminal.raw();
-    assert!(raw.len() > 2 << 20);
+    assert!(raw.len() > 2 << 20 && !String::from_utf8_lossy(&raw).contains("unresponsive"));
     assert_eq!(raw.iter().filter(|&&byte| byte == b'#').count(), 400_000);
 }
 
@@ -249,7 +254,7 @@ fn no_size_ends_a_session_that_draws_wide_characters() {
         assert_eq!([&status["cols"], &status["rows"]], [wanted_cols, wanted_rows]);
     }
     eventually("it draws", || world.ok(&["screen", "s"]).starts_with(&"界".repeat(39)));
-    assert_eq!(world.events("s", "screen-reset"), [(); 0].map(|()| Value::Null));
+    assert!(world.events("s", "screen-reset").is_empty());
 }
 
 #[test]

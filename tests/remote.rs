@@ -305,6 +305,37 @@ fn an_attach_calls_a_cut_link_unknown_and_resumes() {
 }
 
 #[test]
+fn an_attach_gets_the_last_lines_of_a_job_that_ended_while_the_link_was_down() {
+    let machine = Machine::new();
+    machine.there("new s -- sh -c 'stty -echo; echo 0; read n; seq $n; exit 4'");
+    let mut terminal = machine.world.terminal(80, 24, &["--on", "box", "attach", "s"]);
+    terminal.await_text("0");
+    machine.cut();
+    machine.there("send s 100 --enter");
+    eventually("its host has gone", || machine.there("status s --json").contains(r#""gone""#));
+    machine.mend();
+
+    assert_eq!(terminal.exit_code(), 4);
+    terminal.await_text("exited with code 4");
+    let lines = lines_of(&xterm(80, 24, [&terminal.raw()])[0]);
+    assert_eq!(lines[..lines.len() - 1], Vec::from_iter((0..=100).map(|line| line.to_string())));
+}
+
+#[test]
+fn ctrl_c_reaches_a_remote_job_though_it_ends_ssh_too() {
+    let machine = Machine::new();
+    let script = "trap 'echo caught $((++n)); [ $n = 1 ] || exit 6' INT; echo READY; while :; do sleep 0.05; done";
+    let mut terminal =
+        machine.world.terminal(80, 24, &["--on", "box", "run", "--", "bash", "-c", script]);
+    terminal.await_text("READY");
+    terminal.type_in("\x03");
+    terminal.await_text("caught 1");
+    terminal.type_in("\x03");
+    assert_eq!(terminal.exit_code(), 6);
+    assert!(!terminal.screen().contains("ptyhost:"), "{}", terminal.screen());
+}
+
+#[test]
 fn a_silent_link_is_unknown_and_a_silent_host_behind_a_live_one_is_unresponsive() {
     let machine = Machine::new();
     machine.there("new s -- sleep 9999");
@@ -338,12 +369,12 @@ fn ls_and_top_take_several_machines_and_name_one_that_fails() {
     world.run(&[&routes[..], &["kill", "far"]].concat()).fails(2, "only ls and top");
 
     let mut top = world.terminal(80, 24, &[&routes[..], &["top"]].concat());
-    ["box:far  working", "env:near working", "NOT SHOWN: locked"]
+    ["box:far   working", "env:near  working", "NOT SHOWN: locked"]
         .iter()
         .for_each(|text| top.await_text(text));
     top.type_in("j");
     top.await_text("> env:near");
     machine.cut();
-    top.await_text("box:far  UNKNOWN");
+    top.await_text("box:far   UNKNOWN");
     top.await_text("NOT SHOWN: locked");
 }

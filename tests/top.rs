@@ -46,7 +46,7 @@ fn it_tells_quiet_from_unresponsive_and_says_how_sessions_ended() {
 
     let rows = [
         ("> frozen UNRESPONSIVE -", "its host does not answer"),
-        ("asking waiting", "s ! blocked: May I push?; input wanted by bash"),
+        ("asking waiting", "s ! blocked: May I push?"),
         ("quiet working", "s running sleep"),
         ("shell idle", "s at the prompt of bash"),
         ("failed exited -", "exited with code 3"),

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use ptyhost_client::protocol::{
-    Millis, Recording, Timestamp, Work, WorkKind, describe_all, describe_work,
+    AttentionKind, Millis, Recording, Timestamp, Work, WorkKind, describe_all, describe_work,
 };
 use ptyhost_client::{Liveness, State, Status};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -64,14 +64,16 @@ pub fn detail(status: &Status) -> String {
     parts.join("; ")
 }
 
-/// The evidence without pids and ids, and without a question that the attention already gives.
+/// The evidence without pids and ids, and without what a question has already said.
 fn evidence(status: &Status) -> String {
     if status.work.is_empty() {
         return describe_work(&status.work);
     }
-    let is_given = |work: &Work| {
-        work.kind == WorkKind::DeclaredBlocked
-            && status.attention.as_ref().is_some_and(|attention| attention.text == work.reason)
+    let question = status.attention.as_ref().filter(|asked| asked.kind == AttentionKind::Blocked);
+    let is_given = |work: &Work| match (work.kind, question) {
+        (WorkKind::DeclaredBlocked, Some(question)) => question.text == work.reason,
+        (WorkKind::TerminalRead, Some(_)) => true,
+        _ => false,
     };
     let words = status.work.iter().filter(|work| !is_given(work)).map(|work| format!("{work:#}"));
     let mut words: Vec<String> = words.collect();

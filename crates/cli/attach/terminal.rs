@@ -99,7 +99,7 @@ pub async fn attach_terminal(
         remark: None,
     };
     let left = tokio::task::unconstrained(poll_fn(|cx| attached.poll(cx))).await;
-    attached.finish().await;
+    attached.finish(matches!(left, Ok(Left::Ended(_)))).await;
     left
 }
 
@@ -260,7 +260,7 @@ impl Attached {
         self.noticed = self.painted;
     }
 
-    async fn finish(mut self) {
+    async fn finish(mut self, ended: bool) {
         let delivery = tokio::time::timeout(FLUSH_WAIT, self.view.deliver()).await;
         if delivery.is_err() {
             self.remark =
@@ -280,7 +280,9 @@ impl Attached {
         let _ = tokio::time::timeout(REPLY_WAIT, swallow).await;
         drop(self.tty);
         if self.painted {
-            let _ = crate::print::write_all(std::io::stdout(), b"\r\n");
+            // A running program may have drawn below its cursor, where the user's prompt will be.
+            let fresh_line = if ended { "\r\n" } else { "\r\n\x1b[J" };
+            let _ = crate::print::write_all(std::io::stdout(), fresh_line.as_bytes());
         }
         self.remark.into_iter().for_each(crate::print::note);
     }

@@ -63,6 +63,8 @@ pub struct Board {
     pub message: Option<String>,
     /// Why machines could not be watched. Their sessions are missing, so these stay on screen.
     pub failures: Vec<String>,
+    /// How many machines have given all of their sessions.
+    synced: usize,
     pub preview: Option<(Key, Vec<String>)>,
     /// The first row on screen.
     pub scroll: usize,
@@ -113,6 +115,7 @@ impl Board {
             mode: Mode::Browsing,
             message: None,
             failures: Vec::new(),
+            synced: 0,
             preview: None,
             scroll: 0,
             order: None,
@@ -129,9 +132,14 @@ impl Board {
                 self.rows.insert((machine, row.status.id.clone()), row);
             }
             Ok(FleetEvent::Removed(id)) => drop(self.rows.remove(&(machine, id))),
-            Ok(FleetEvent::Synced) => {}
+            Ok(FleetEvent::Synced) => self.synced += 1,
             Err(error) => self.failures.push(error.message),
         }
+    }
+
+    /// Whether a machine has yet to answer, so that there may be more sessions.
+    pub fn is_loading(&self) -> bool {
+        self.synced + self.failures.len() < self.machines.len()
     }
 
     /// Brings [`Board::order`] up to date.

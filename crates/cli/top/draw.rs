@@ -63,6 +63,7 @@ fn counts(board: &Board) -> String {
         count("asking for attention", asks),
         count("running", |status| status.state == State::Running),
         count("ended", |status| status.state != State::Running),
+        board.is_loading().then(|| "still looking".to_owned()),
         (!board.filter.is_empty())
             .then(|| format!("{} match {:?}", board.order().len(), board.filter)),
     ];
@@ -107,7 +108,7 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
     let visible = || board.order().iter().enumerate().skip(board.scroll).take(height);
     let longest = visible().map(|(_, key)| safe(&name(board, key)).width()).max().unwrap_or(0);
     let name_columns = (longest as u16).clamp(4, (area.width / 4).max(4));
-    let detail_columns = area.width.saturating_sub(name_columns + STATE_COLUMNS + 11);
+    let detail_columns = area.width.saturating_sub(name_columns + STATE_COLUMNS + 12);
     let rows = visible().map(|(index, key)| {
         let row @ Row { status, .. } = &board.rows[key];
         let answers = status.state == State::Running && status.liveness == Liveness::Responsive;
@@ -128,7 +129,8 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
             Style::new()
         })
     });
-    let widths = [1, name_columns, STATE_COLUMNS, 5, detail_columns + 1].map(Constraint::Length);
+    let widths =
+        [1, name_columns + 1, STATE_COLUMNS, 5, detail_columns + 1].map(Constraint::Length);
     Table::new(rows, widths)
         .header(TableRow::new(["", "NAME", "STATE", "QUIET", " DETAIL"]).dim())
         .render(area, buffer);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use board::{Action, Board};
 use bytes::BytesMut;
 use clap::Args;
-use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGTERM, SIGWINCH};
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
 use ptyhost_client::protocol::ListOptions;
 use ptyhost_client::{
     Error, ErrorCode, FleetEvent, Result, Session, Size, StopRequest, ViewOptions,
@@ -70,7 +70,7 @@ impl Top {
             context,
             board: Board::new(context.machines.iter().map(|(name, _)| name.clone()).collect()),
             fleet: ls::watch_all(&context.machines, &options),
-            signals: Signals::catch(&[SIGWINCH, SIGTERM, SIGHUP, SIGINT])?,
+            signals: Signals::catch(&[SIGWINCH, SIGTERM, SIGHUP, SIGINT, SIGQUIT])?,
             tasks: JoinSet::new(),
             previewing: false,
         };

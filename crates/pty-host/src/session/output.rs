@@ -2,7 +2,7 @@
 
 use std::task::Poll;
 
-use ptyhost_protocol::{Happening, Kind, Offset};
+use ptyhost_protocol::{CHUNK, Happening, Kind, Offset};
 use ptyhost_screen::{Finding, Found};
 use ptyhost_system::{Moment, os, wall_clock};
 
@@ -15,11 +15,15 @@ const MAX_REPLIES: usize = 64 << 10;
 /// More than a PTY holds, so a drain gets all that was written before it, and still ends when a
 /// process goes on writing.
 const PTY_DRAIN: usize = 256 << 10;
+/// A reader's place counts from before the frames on their way, so under a smaller log limit than
+/// this even one that has everything would seem a whole journal behind.
+const MIN_READER_LAG: u64 = 4 * CHUNK as u64;
 
 impl Session {
     /// Whether output is left unread for the sake of a lossless reader.
     pub fn is_pushing_back(&self) -> bool {
-        let behind = |place| self.journal.end().since(place) >= self.journal.limit();
+        let most = self.journal.limit().max(MIN_READER_LAG);
+        let behind = |place| self.journal.end().since(place) >= most;
         self.clients.lossless.is_some_and(behind)
     }
 

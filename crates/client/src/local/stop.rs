@@ -43,14 +43,12 @@ pub fn request_repair(folder: &Folder, binary: Option<&Path>) -> Result<()> {
         ))
     };
     let keeper = keeper.filter(process::is_alive).ok_or_else(died)?;
-    binary
-        .iter()
-        .try_for_each(|binary| folder.point(folder.upgrade_path(), binary))
-        .doing("name the new binary")?;
-    os::send_signal(&keeper, &[Signal::SIGUSR1])
-        .doing("signal the keeper")?
-        .then_some(())
-        .ok_or_else(died)
+    // A disk that takes no link costs the upgrade, and not the repair.
+    let named = binary.iter().try_for_each(|binary| folder.point(folder.upgrade_path(), binary));
+    if !os::send_signal(&keeper, &[Signal::SIGUSR1]).doing("signal the keeper")? {
+        return Err(died());
+    }
+    named.doing("name the new binary, so the server is replaced with the build that it had")
 }
 
 impl Local {
@@ -61,10 +59,6 @@ impl Local {
                 ErrorCode::Ended.because(format!("session {} has no host to repair", session.id()))
             );
         }
-        let old = match folder.read_record().ok().and_then(|record| record.server) {
-            Some(server) => Some(server.pid),
-            None => session.status().await?.server_pid,
-        };
         // The keeper sits in `/`, where a bare name is looked up in `PATH` and no other would work.
         let binary = match self.binary.components().count() {
             1 => self.binary.clone(),
@@ -73,9 +67,11 @@ impl Local {
         let (began, before) = (Instant::now(), self.dir.event_log().end());
         request_repair(&folder, Some(&binary))?;
         while began.elapsed() < REPAIR_WAIT {
-            // The old server may be frozen, so it is not asked anything.
-            let replaced = old.is_none_or(|old| process::living(old).is_none());
-            if !replaced || session.status().await?.liveness == Liveness::Unresponsive {
+            // The keeper takes the link once it has killed the old server, which may be frozen
+            // and so is not asked anything.
+            let pending =
+                folder.upgrade_path().is_symlink() && folder.presence()? == Presence::Held;
+            if pending || session.status().await?.liveness == Liveness::Unresponsive {
                 tokio::time::sleep(CHECK).await;
                 continue;
             }

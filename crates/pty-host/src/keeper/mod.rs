@@ -33,6 +33,9 @@ const STEADY: Duration = Duration::from_secs(10);
 /// How many servers in a row may be killed from outside while they rebuild the screen before
 /// that counts as a crash: the killer may be the kernel, out of memory.
 const EARLY_KILLS: u32 = 5;
+/// How many servers of a new binary may crash in a row before the keeper falls back. The first
+/// two may be the output's fault, which the third is spared.
+const UPGRADE_CRASHES: u32 = 3;
 
 pub struct Keeper {
     folder: Folder,
@@ -235,16 +238,18 @@ impl Keeper {
             if signal != Signal::SIGUSR1 {
                 continue;
             }
-            if let Ok(binary) = fs::read_link(self.folder.upgrade_path()) {
-                let _ = fs::remove_file(self.folder.upgrade_path());
-                self.binary = Some(binary);
-            }
             let reason = "a repair was requested".to_owned();
             self.replace(Handover {
                 reason,
                 by: Some(process::sender(sender)),
                 ..Handover::default()
             });
+            self.failures = 0;
+            // The link goes after the old server, so whoever answers once it has gone is new.
+            if let Ok(binary) = fs::read_link(self.folder.upgrade_path()) {
+                let _ = fs::remove_file(self.folder.upgrade_path());
+                self.binary = Some(binary);
+            }
         }
     }
 
@@ -279,10 +284,14 @@ impl Keeper {
             self.failures = 0;
         }
         self.failures += 1;
-        if self.is_upgrading() && !killed {
+        let crashed = !killed || self.failures > EARLY_KILLS;
+        if crashed && self.is_upgrading() {
             why = self.fall_back(&format!("failed to start ({status})"));
-        } else if !killed || self.failures > EARLY_KILLS {
+        } else if crashed {
             self.page.bump(Word::Crashes);
+            if self.binary.is_some() && self.failures >= UPGRADE_CRASHES {
+                why = self.fall_back(&format!("kept crashing ({status})"));
+            }
         }
         self.handover = Some(why);
         self.server = Server::Due(now + backoff(self.failures));

@@ -2,7 +2,8 @@
 //!
 //! It is written to segment files. When that is not wanted or fails, it goes to the spill file
 //! in memory, at the place of its offset. Either way a file's length is the only record of how
-//! far it got, so a server that dies at any point leaves nothing to reconcile.
+//! far it got, so a server that dies at any point leaves nothing to reconcile. The shared page
+//! has a lower bound, so that offsets never go back when files are deleted.
 
 use std::fs::{self, File};
 use std::io;
@@ -48,7 +49,7 @@ impl Journal {
         let segments =
             if disk { folder.segments(true).unwrap_or_default() } else { Segments::default() };
         let spill_end = Offset(spill.metadata()?.len());
-        let end = segments.end().max(spill_end).max(page.offset(Word::Unkept));
+        let end = segments.end().max(spill_end).max(page.offset(Word::Reached));
         let retry_at = if disk { end } else { Offset(u64::MAX) };
         let (folder, recent) = (folder.clone(), Vec::new());
         Ok(Journal {
@@ -95,6 +96,10 @@ impl Journal {
                 Err(error) if !is_the_sources(&error) => {
                     self.failure = Some(error.to_string());
                     self.retry_at = self.end + RETRY_AFTER;
+                    // Each try on a full disk would otherwise leave a file and a descriptor.
+                    if let Some(empty) = self.segments.0.pop_if(|last| last.start == last.end) {
+                        let _ = fs::remove_file(self.folder.segment_path(empty.start));
+                    }
                 }
                 written => return written.inspect(|_| self.failure = None),
             }
@@ -126,6 +131,7 @@ impl Journal {
         let written = write(&last.file, at, most.min((size - at) as usize))?;
         self.end += written;
         last.end = self.end;
+        self.page.set(Word::Reached, self.end.0);
         Ok(written)
     }
 
@@ -146,7 +152,7 @@ impl Journal {
     /// Counts bytes that no file would take. Viewers still get them; readers get a gap.
     pub fn pass_over(&mut self, bytes: &[u8]) {
         self.end += bytes.len();
-        self.page.set(Word::Unkept, self.end.0);
+        self.page.set(Word::Reached, self.end.0);
         self.page.set(Word::SpillStart, self.end.0);
     }
 

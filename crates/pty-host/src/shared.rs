@@ -35,8 +35,8 @@ pub enum Word {
     Readers = 11,
     /// The start of the output in the spill file.
     SpillStart = 12,
-    /// The end of output that no file would take.
-    Unkept = 13,
+    /// The output has come at least this far, whatever files are left of it.
+    Reached = 13,
     /// The offset of the bytes in the staging area, plus one.
     Staged = 14,
     /// Where the output stood at the latest input.

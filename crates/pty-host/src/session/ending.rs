@@ -94,6 +94,18 @@ impl Session {
         self.page.set(Word::Ended, 1);
     }
 
+    /// Logs an end that the previous server saved, if it died before it could.
+    pub(super) fn resume_end(&self) {
+        let Some(end) = self.record().end.as_ref().filter(|_| !self.page.is(Word::Ended)) else {
+            return;
+        };
+        let entries = self.folder.entries();
+        if !entries.iter().any(|entry| matches!(entry.what, Happening::Exited { .. })) {
+            self.log(Happening::Exited { exit: end.exit.clone() });
+        }
+        self.page.set(Word::Ended, 1);
+    }
+
     /// The service is on disk before anyone hears of the exit, or it is no service.
     fn publish(&mut self) {
         self.saved.record.service = true;

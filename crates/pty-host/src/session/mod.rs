@@ -145,7 +145,7 @@ impl Session {
             journal,
             intake,
         };
-        session.page.set(Word::Ended, session.saved.record.end.is_some().into());
+        session.resume_end();
         if let Some(Handover { reason, by, timer_ms, fell_back }) = handover {
             let version = crate::VERSION.to_owned();
             session.log(Happening::ServerReplaced { reason, by, timer_ms, version, fell_back });

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -206,7 +206,22 @@ impl Folder {
 
     /// Replaces the record in one step; with `durable`, so that it survives a power cut.
     pub fn write_record(&self, record: &Record, durable: bool) -> io::Result<()> {
-        self.replace(&self.record_path(), &[&serde_json::to_vec(record)?], durable).map(drop)
+        let json = serde_json::to_vec(record)?;
+        match self.replace(&self.record_path(), &[&json], durable) {
+            Err(error) if !durable => self.overwrite_record(json).map_err(|_| error),
+            written => written.map(drop),
+        }
+    }
+
+    /// A disk that takes no new file still has the old one's blocks. Without this, a full disk
+    /// would turn every exit into a lost session.
+    fn overwrite_record(&self, mut json: Vec<u8>) -> io::Result<()> {
+        let file = File::options().write(true).open(self.record_path())?;
+        let old = file.metadata()?.len() as usize;
+        // It grows by spaces first, which JSON ignores, so a lack of room leaves the old one whole.
+        json.resize(json.len().max(old), b' ');
+        file.write_all_at(&vec![b' '; json.len() - old], old as u64)?;
+        file.write_all_at(&json, 0)
     }
 
     pub(super) fn replace(&self, path: &Path, parts: &[&[u8]], durable: bool) -> io::Result<File> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGKILL, SIGTERM};
+use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGKILL, SIGTERM, SIGTTOU};
 use ptyhost_protocol::{MAX_LISTED, Pid, Process};
 
 use crate::process::Stat;
@@ -68,10 +68,11 @@ impl Sweep {
     }
 }
 
-/// HUP is for shells, which ignore TERM. It would end a process that cleans up on TERM alone
-/// before its handler ran, so such a process is spared it.
+/// HUP is for interactive shells, which shrug off TERM and are known by ignoring TTOU. Any other
+/// process that handles TERM is spared it: HUP would end it before its handler ran or, in bash, in
+/// the middle of its clean-up.
 fn polite_signals(stat: &Stat) -> &'static [Signal] {
-    if stat.catches(SIGTERM) && !stat.catches(SIGHUP) {
+    if stat.catches(SIGTERM) && !(stat.catches(SIGHUP) && stat.ignores(SIGTTOU)) {
         &[SIGTERM, SIGCONT]
     } else {
         &[SIGHUP, SIGTERM, SIGCONT]

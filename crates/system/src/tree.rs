@@ -8,7 +8,7 @@ use ptyhost_protocol::{Coverage, Identity, Pid, Record, SESSION_VARIABLE};
 
 use crate::os;
 use crate::process::{self, Run, Stat};
-use crate::store::Folder;
+use crate::store::{DIR_VARIABLE, Folder, StateDir};
 
 /// The hidden verb that a host is started with; the session's folder follows it.
 pub const HOST_VERB: &str = "host";
@@ -50,10 +50,35 @@ fn is_host(stat: &Stat, nested: &mut Vec<Identity>) -> bool {
     true
 }
 
+/// A variable as a process was started with it.
+fn variable(environment: &[u8], name: &str) -> Option<OsString> {
+    let mut variables = environment.split(|&byte| byte == 0);
+    let value =
+        variables.find_map(|pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+    Some(OsString::from_vec(value.to_vec()))
+}
+
+/// Whether an orphan has come from a session that was started after `own` and has lost its keeper.
+/// Its variable alone would not do: a script may set that to address another session.
+fn is_from_nested(orphan: &Stat, own: &Record) -> bool {
+    let other = || {
+        let environment = os::environment(orphan.pid);
+        let id = variable(&environment, SESSION_VARIABLE)?.to_str()?.parse().ok();
+        let id = id.filter(|id| *id != own.id)?;
+        StateDir::at(variable(&environment, DIR_VARIABLE)?).ok()?.folder(&id).read_record().ok()
+    };
+    let started = |record: &Record| record.program.as_ref().map(|program| program.start);
+    own.program.as_ref().is_none_or(|program| !orphan.is(program))
+        && other().is_some_and(|other| {
+            (started(own)..=Some(orphan.start)).contains(&started(&other))
+                && !other.keeper.iter().any(process::is_alive)
+        })
+}
+
 impl Tree {
     /// The descendants of a living keeper that adopts orphans. The cost depends on the session
     /// alone.
-    pub fn under(keeper: Pid, server: Pid) -> Tree {
+    pub fn under(keeper: Pid, server: Pid, record: &Record) -> Tree {
         let mut seen = HashSet::from([server]);
         let (mut members, mut nested) = (Vec::new(), Vec::new());
         let mut settled = false;
@@ -69,7 +94,9 @@ impl Tree {
                 let Some(stat) = seen.insert(pid).then(|| process::living(pid)).flatten() else {
                     continue;
                 };
-                if !is_host(&stat, &mut nested) {
+                let is_other = is_host(&stat, &mut nested)
+                    || (stat.parent == keeper && is_from_nested(&stat, record));
+                if !is_other {
                     waiting.extend(os::children(pid, stat.threads));
                     members.push(stat);
                 }
@@ -102,7 +129,6 @@ impl Tree {
         all.retain(|stat| !callers.contains(&stat.pid) && !is_host(stat, &mut nested));
         nested.retain(|other| other != program);
 
-        let marker = format!("{SESSION_VARIABLE}={}", record.id);
         let recorded: HashSet<(Pid, u64)> = (record.leftovers.iter().map(|known| &known.identity))
             .chain([program])
             .map(|identity| (identity.pid, identity.start))
@@ -110,9 +136,8 @@ impl Tree {
             .collect();
         let is_proven = |stat: &Stat| {
             recorded.contains(&(stat.pid, stat.start))
-                || os::environment(stat.pid)
-                    .split(|&byte| byte == 0)
-                    .any(|v| v == marker.as_bytes())
+                || variable(&os::environment(stat.pid), SESSION_VARIABLE)
+                    .is_some_and(|id| id == record.id.as_str())
         };
         let (mut waiting, rest): (Vec<Stat>, Vec<Stat>) = all.into_iter().partition(is_proven);
         // The program's pid may lead a stranger's session by now, unless one of ours is in it.

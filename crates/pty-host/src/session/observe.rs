@@ -37,7 +37,7 @@ impl Session {
     pub(super) fn tree(&mut self) -> Tree {
         let keeper = self.record().keeper.as_ref().filter(|_| self.page.is(Word::Subreaper));
         if let Some(keeper) = keeper {
-            let tree = Tree::under(keeper.pid, process::own_pid());
+            let tree = Tree::under(keeper.pid, process::own_pid(), self.record());
             // A keeper that has just died has no children either.
             if !tree.members.is_empty() || process::is_alive(keeper) {
                 return tree;

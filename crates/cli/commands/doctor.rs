@@ -104,6 +104,7 @@ impl Checks {
                     _ if error.message.contains("PTY") => {
                         "end some sessions or raise kernel.pty.max, and make sure that /dev/pts is mounted"
                     }
+                    _ if error.message.contains("open files") => "raise `ulimit -Hn`",
                     _ => {
                         "make the state directory writable and give it room, or set PTYHOST_DIR to another on a local disk"
                     }

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixDatagram;
 
 use bytes::BytesMut;
-use nix::sys::resource::Resource;
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 use ptyhost_protocol::*;
@@ -19,6 +19,10 @@ use crate::kit::{Kit, file};
 use crate::program::{self, Wiring};
 use crate::saved::{Live, Saved};
 use crate::shared::{Page, Word};
+
+/// What a server needs for its own descriptors, a whole journal and a few clients. With fewer, the
+/// program would start and no server could ever be asked to stop it.
+const MIN_DESCRIPTORS: u64 = 64;
 
 /// Leaves the launcher's family, starts the session, answers, and becomes its keeper.
 pub fn run(folder: Folder, ready: fn()) -> Result<(), Refusal> {
@@ -77,6 +81,12 @@ fn start(folder: &Folder, spec: Spec) -> Result<(Started, Option<Keeper>), Refus
             .collect(),
         ..Detachment::default()
     };
+    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).doing("read the limit on open files")?;
+    if limit < MIN_DESCRIPTORS {
+        return Err(ErrorCode::Failed.because(format!(
+            "the limit on open files is {limit}, and a session's host needs {MIN_DESCRIPTORS}"
+        )));
+    }
     // Held until the program runs, so that nobody is handed a session that then fails to start.
     let name = spec.name.as_ref().map(|name| folder.dir().lock_name(name)).transpose()?;
     if let Some((name, holder)) = name.as_ref().and_then(|name| Some((name, name.holder()?))) {

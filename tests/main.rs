@@ -5,16 +5,24 @@
 
 mod support;
 
+mod activity;
 mod attach;
 mod bad_input;
+mod chaos;
 mod fleet;
 mod frontend;
 mod hygiene;
 mod liveness;
 mod mcp;
 mod names;
+mod owners;
 mod reattach;
+mod recovery;
 mod remote;
 mod run;
+mod services;
+mod stopping;
+mod storage;
 mod top;
+mod upgrade;
 mod viewers;

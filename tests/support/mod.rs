@@ -257,6 +257,20 @@ impl World {
         until(name, || Some(self.read(name)).filter(|text| text.ends_with('\n'))).trim().to_owned()
     }
 
+    /// Waits for a script to write a pid to a file, and gives that process.
+    #[track_caller]
+    pub fn pid_in(&self, name: &str) -> Identity {
+        identity(&self.await_file(name).parse().unwrap())
+    }
+
+    /// Changes the record of a session whose host has gone.
+    pub fn edit_record(&self, session: &str, edit: impl FnOnce(&mut Value)) {
+        let path = self.folder(self.await_gone(session)["id"].as_str().unwrap()).join("record");
+        let mut record = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        edit(&mut record);
+        fs::write(path, record.to_string()).unwrap();
+    }
+
     pub fn client(&self) -> Client {
         Client::at(&self.state).unwrap().with_binary(&self.binary)
     }

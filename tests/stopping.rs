@@ -65,6 +65,32 @@ fn a_clean_up_gets_its_grace_and_may_run_commands() {
 }
 
 #[test]
+fn a_clean_up_is_not_hung_up_by_the_end_of_its_wrapper_or_its_shell() {
+    let job = "trap 'sleep 0.3; echo tidy >done; exit' TERM; echo $$ >job; while :; do :; done";
+    for shell in ["read line; eval \"$line\"", "exec bash --norc"] {
+        let world = World::new();
+        world.start_with("s", &["--env", &format!("JOB={job}")], shell);
+        world.ok(&["send", "s", r#"sh -c "$JOB"; >next"#, "--enter"]);
+        world.await_file("job");
+        world.ok(&["kill", "s", "--grace", "1h"]);
+        assert_eq!((world.read("done").as_str(), world.path("next").exists()), ("tidy\n", false));
+    }
+}
+
+#[test]
+fn a_stop_forgets_no_process_when_the_keeper_dies_in_the_middle_of_it() {
+    let world = World::new();
+    let hidden = r#"trap "" HUP TERM; echo $$ >job; exec sleep 9999"#;
+    world.start("s", &format!("setsid -f env -i T=$T sh -c '{hidden}'; {FOREVER}"));
+    let (job, keeper) = (world.pid_in("job"), world.process("s", "keeper_pid"));
+    let _first = world.spawn(&["kill", "s", "--grace", "1h"]);
+    eventually("the stop has begun", || !world.events("s", "stopping").is_empty());
+    signal(&keeper, SIGKILL);
+    assert_eq!(world.json(&["kill", "s", "--grace", "0s"])["exit"]["coverage"], "partial");
+    assert!(!is_alive(&job));
+}
+
+#[test]
 fn an_interactive_shell_does_not_wait_out_the_grace() {
     let world = World::new();
     for shell in ["exec bash --norc", "exec dash", "exec zsh -f"] {

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGKILL, SIGTERM, SIGTTOU};
+use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGKILL, SIGSTOP, SIGTERM, SIGTTOU};
 use ptyhost_protocol::{MAX_LISTED, Pid, Process};
 
-use crate::process::Stat;
+use crate::process::{Run, Stat};
 use crate::{Moment, Tree, os};
 
 /// How long killed processes get to vanish before they are named as survivors.
@@ -18,6 +18,8 @@ const MAX_PAUSE: Duration = Duration::from_millis(50);
 #[derive(Debug)]
 pub struct Sweep {
     kill_at: Moment,
+    /// A terminal's leader waits for others' clean-ups until this time, halfway through the grace.
+    leader_at: Moment,
     give_up_at: Option<Moment>,
     asked: HashSet<(Pid, u64)>,
     pause: Duration,
@@ -33,10 +35,14 @@ pub enum Progress {
 }
 
 impl Sweep {
-    /// A sweep whose grace ends at `kill_at`. The processes of `asked` are not asked again.
+    /// A sweep whose grace ends at `kill_at`. The processes of `asked` are not asked again, but
+    /// for a leader that was being kept waiting.
     pub fn new(kill_at: Moment, asked: &[Stat]) -> Sweep {
-        let asked = asked.iter().map(|stat| (stat.pid, stat.start)).collect();
-        Sweep { kill_at, give_up_at: None, asked, pause: Duration::from_micros(500) }
+        let asked = asked.iter().filter(|stat| stat.run != Run::Stopped);
+        let asked = asked.map(|stat| (stat.pid, stat.start)).collect();
+        let now = Moment::now();
+        let leader_at = now + kill_at.since(now) / 2;
+        Sweep { kill_at, leader_at, give_up_at: None, asked, pause: Duration::from_micros(500) }
     }
 
     /// Sends whatever is due to the tree as it is now.
@@ -48,10 +54,19 @@ impl Sweep {
         }
         let first = self.asked.is_empty();
         let pids: HashSet<Pid> = tree.members.iter().map(|stat| stat.pid).collect();
+        let tidying: HashSet<Pid> =
+            tree.members.iter().filter(|stat| cleans_up(stat)).map(|stat| stat.session).collect();
         for stat in &tree.members {
+            let (key, is_top) = ((stat.pid, stat.start), !pids.contains(&stat.parent));
+            // A leader's end hangs up its terminal's jobs, in the middle of their clean-up. It is
+            // frozen meanwhile, or it would go on to its next command.
+            let waits = is_top && tidying.contains(&stat.pid) && !cleans_up(stat);
+            if waits && now < self.leader_at && !self.asked.contains(&key) {
+                send(stat, &[SIGSTOP]);
+                continue;
+            }
             // A newcomer with a living parent may be that parent's clean-up, so it gets the grace.
-            let due = first || !pids.contains(&stat.parent);
-            if due && self.asked.insert((stat.pid, stat.start)) {
+            if (first || is_top) && self.asked.insert(key) {
                 send(stat, polite_signals(stat));
             }
             if now >= self.kill_at {
@@ -68,15 +83,16 @@ impl Sweep {
     }
 }
 
-/// HUP is for interactive shells, which shrug off TERM and are known by ignoring TTOU. Any other
-/// process that handles TERM is spared it: HUP would end it before its handler ran or, in bash, in
-/// the middle of its clean-up.
+/// Whether it has something to do on TERM. An interactive shell, known by ignoring TTOU, catches
+/// that only to shrug it off.
+fn cleans_up(stat: &Stat) -> bool {
+    stat.catches(SIGTERM) && !(stat.catches(SIGHUP) && stat.ignores(SIGTTOU))
+}
+
+/// HUP is for shells. It would end a process before its TERM handler ran or, in bash, in the
+/// middle of its clean-up.
 fn polite_signals(stat: &Stat) -> &'static [Signal] {
-    if stat.catches(SIGTERM) && !(stat.catches(SIGHUP) && stat.ignores(SIGTTOU)) {
-        &[SIGTERM, SIGCONT]
-    } else {
-        &[SIGHUP, SIGTERM, SIGCONT]
-    }
+    if cleans_up(stat) { &[SIGTERM, SIGCONT] } else { &[SIGHUP, SIGTERM, SIGCONT] }
 }
 
 /// A process that may not be signalled ends up named as a survivor.

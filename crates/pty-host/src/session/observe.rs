@@ -28,7 +28,7 @@ pub struct Probe {
     /// The server itself may not look into the program's processes.
     denied: bool,
     nonce: u64,
-    /// The members that the latest search found, which may since have lost every other sign.
+    /// The members that the latest look found, which may since have lost every other sign.
     seen: Vec<Stat>,
 }
 
@@ -36,14 +36,12 @@ impl Session {
     /// The session's processes.
     pub(super) fn tree(&mut self) -> Tree {
         let keeper = self.record().keeper.as_ref().filter(|_| self.page.is(Word::Subreaper));
-        if let Some(keeper) = keeper {
+        let walked = keeper.and_then(|keeper| {
             let tree = Tree::under(keeper.pid, process::own_pid(), self.record());
             // A keeper that has just died has no children either.
-            if !tree.members.is_empty() || process::is_alive(keeper) {
-                return tree;
-            }
-        }
-        let tree = Tree::search(&self.saved.record, &self.probe.seen);
+            (!tree.members.is_empty() || process::is_alive(keeper)).then_some(tree)
+        });
+        let tree = walked.unwrap_or_else(|| Tree::search(self.record(), &self.probe.seen));
         self.probe.seen.clone_from(&tree.members);
         tree
     }

@@ -59,7 +59,7 @@ pub struct ExecOutput {
     pub omitted_bytes: u64,
     /// Where in the session's output the missing bytes are.
     pub omitted: Option<Gap>,
-    /// Where in `output` the middle was cut.
+    /// Where in `output` bytes are missing.
     #[serde(skip)]
     pub cut_at: usize,
     /// The shell's directory after it.
@@ -263,7 +263,7 @@ impl Execution {
             (max_output / 2, max_output - max_output / 2)
         };
         let lost_head = session.fetch(from, head, &mut output).await?;
-        let mut cut_at = output.len();
+        let mut cut_at = if head < total || lost_head.is_none() { output.len() } else { 0 };
         let lost_tail = session.fetch(to.back(tail), tail, &mut output).await?;
         let mut cut = (head < total).then(|| Gap { from: from + head as usize, to: to.back(tail) });
         if let Some(cut) = &mut cut {

@@ -1,6 +1,7 @@
 //! Output as plain text, with a cursor that gives each byte once.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use bytes::Bytes;
 use ptyhost_protocol::{Extent, Gap, Offset, ReadFrom, ReadOptions, ReadUntil, State};
@@ -72,10 +73,14 @@ impl Session {
     /// Streams output: colours removed and a progress bar's overwrites resolved, unless raw.
     pub async fn logs(&self, options: LogOptions) -> Result<Logs> {
         let mut from = options.from.unwrap_or_default();
+        let mut until = ReadUntil::Now;
         if let Some(lines) = options.tail {
-            from = from.max(self.tail_start(lines).await?);
+            // What comes after the lines were counted would be too many.
+            let tail = self.tail(lines).await?;
+            from = from.max(tail.start);
+            until = ReadUntil::Bytes(tail.end.since(from));
         }
-        let until = if options.follow { ReadUntil::Exit } else { ReadUntil::Now };
+        let until = if options.follow { ReadUntil::Exit } else { until };
         let mut reader =
             self.read(ReadOptions { from: ReadFrom::Offset(from), until, lossless: false });
         let extent = loop {
@@ -93,9 +98,9 @@ impl Session {
         })
     }
 
-    /// Where the last `lines` lines begin. It reads back from the end in growing steps, so the
+    /// Where the last `lines` lines are. It reads back from the end in growing steps, so the
     /// journal's length does not matter.
-    async fn tail_start(&self, lines: usize) -> Result<Offset> {
+    async fn tail(&self, lines: usize) -> Result<Range<Offset>> {
         let mut window = FIRST_TAIL_WINDOW;
         loop {
             let mut reader = self.read(ReadOptions {
@@ -125,8 +130,8 @@ impl Session {
             // A line feed at the very end begins no line.
             starts.pop_back_if(|start| *start == end);
             match starts.len().checked_sub(lines) {
-                Some(extra) => return Ok(starts.get(extra).copied().unwrap_or(end)),
-                None if whole => return Ok(first),
+                Some(extra) => return Ok(starts.get(extra).copied().unwrap_or(end)..end),
+                None if whole => return Ok(first..end),
                 None => window = window.saturating_mul(8),
             }
         }

@@ -15,6 +15,10 @@ use crate::{Error, ReadEvent, Result, Session};
 /// How much of a very long line is searched again with its next part, which is the longest match
 /// that is sure to be found in such a line.
 const OVERLAP: usize = 64 << 10;
+/// How long the shortest timeouts leave the host to say what holds already, and a search to get
+/// through the output that was there when it began.
+const FIRST_LOOK: Duration = Duration::from_millis(20);
+const FIRST_SEARCH: Duration = Duration::from_secs(1);
 /// The most bytes of a match that are reported.
 const MAX_MATCH: usize = 4096;
 
@@ -79,8 +83,10 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    fn find(&self, line: &str) -> Option<String> {
-        let found = self.regex.find_at(line, self.start)?.as_str();
+    fn find(&self, lines: &str) -> Option<String> {
+        let starts = std::iter::once(self.start).chain(std::iter::repeat(0));
+        let mut lines = lines.lines().zip(starts);
+        let found = lines.find_map(|(line, start)| self.regex.find_at(line, start))?.as_str();
         Some(found[..found.floor_char_boundary(MAX_MATCH)].to_owned())
     }
 
@@ -92,7 +98,7 @@ impl Search<'_> {
             if self.line.len() == before {
                 continue;
             }
-            if let Some(found) = self.line.lines().find_map(|line| self.find(line)) {
+            if let Some(found) = self.find(&self.line) {
                 return Some(found);
             }
             let finished = self.line.ends_with('\n');
@@ -101,8 +107,7 @@ impl Search<'_> {
             // The first character that is kept stays as context, so that `^` does not match there.
             self.start = self.line.ceil_char_boundary(1);
         }
-        let unfinished = format!("{}{}", self.line, self.plain.unfinished());
-        (!unfinished.is_empty()).then(|| self.find(&unfinished))?
+        self.find(&format!("{}{}", self.line, self.plain.unfinished()))
     }
 
     fn cursor(&self) -> Offset {
@@ -121,9 +126,8 @@ impl Session {
                 None => self.await_conditions(wait.conditions).await,
             }
         };
-        // Long enough to hear of what holds already.
-        let timeout =
-            wait.timeout.map_or(Duration::MAX, |timeout| timeout.max(Duration::from_millis(20)));
+        let least = if wait.pattern.is_some() { FIRST_SEARCH } else { FIRST_LOOK };
+        let timeout = wait.timeout.map_or(Duration::MAX, |timeout| timeout.max(least));
         match (tokio::time::timeout(timeout, waiting).await, searched) {
             (Ok(waited), _) => waited,
             (Err(_), Some(next)) => Ok(Waited::new(WaitReason::Timeout, next)),
@@ -163,6 +167,8 @@ impl Session {
         let mut search = begin(Offset(0));
         let mut other = std::pin::pin!(self.await_conditions(wait.conditions));
         let (mut asking, mut held) = (wait.conditions != Conditions::default(), None);
+        let timeout = wait.timeout.map_or(Duration::MAX, |timeout| timeout.max(FIRST_LOOK));
+        let (mut timeout, mut backlog) = (std::pin::pin!(tokio::time::sleep(timeout)), None);
         loop {
             // A match in the output before another condition held came first.
             if let Some(waited) =
@@ -176,10 +182,17 @@ impl Session {
                     (asking, held) = (false, Some(waited?));
                     continue;
                 }
+                () = &mut timeout, if backlog.is_some_and(|end| search.place >= end) => {
+                    return Ok(Waited::new(WaitReason::Timeout, search.cursor()));
+                }
             };
             match event {
-                ReadEvent::Began(Extent { from: place, .. })
-                | ReadEvent::Gap(Gap { to: place, .. }) => search = begin(place),
+                ReadEvent::Began(extent) => {
+                    // An ended session's last event is on its way.
+                    backlog = (extent.state == State::Running).then_some(extent.end);
+                    search = begin(extent.from);
+                }
+                ReadEvent::Gap(gap) => search = begin(gap.to),
                 ReadEvent::Output(output) => {
                     if let matched @ Some(_) = search.take(&output.data) {
                         return Ok(Waited {

@@ -17,7 +17,7 @@ use ptyhost_system::os::{self, Detachment};
 use ptyhost_system::store::{DIR_VARIABLE, Folder};
 
 use crate::kit::file;
-use crate::session::scripts;
+use crate::session::dialect;
 
 const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
 
@@ -107,14 +107,14 @@ impl Wiring {
     /// The shell's own stdout and stderr, with its prompts, go nowhere; a script gets the pipe.
     fn script_shell() -> io::Result<Wiring> {
         let mut wiring = Wiring::background(Stdin::Pipe)?;
-        wiring.input.iter().try_for_each(|mut input| input.write_all(scripts::PRELUDE))?;
+        wiring.input.iter().try_for_each(|mut input| input.write_all(dialect::PRELUDE))?;
         let script = os::anonymous_file(c"ptyhost-script")?;
         let (reports, reporter) = io::pipe()?;
         os::set_nonblocking(&reports)?;
         let [_, stdout, stderr] = &mut wiring.program.stdio;
         (*stdout, *stderr) = (Stdio::null(), Stdio::null());
         let fds = [wiring.far_side.as_fd(), script.as_fd(), reporter.as_fd()];
-        for (fd, number) in fds.into_iter().zip(scripts::DESCRIPTORS) {
+        for (fd, number) in fds.into_iter().zip(dialect::DESCRIPTORS) {
             wiring.program.extra.push((fd.try_clone_to_owned()?, number));
         }
         wiring.scripts = Some((script, file(reports)));
@@ -133,7 +133,7 @@ pub fn command_line(spec: &Spec) -> Vec<OsString> {
     if spec.kind == Kind::ScriptShell {
         let path = chosen(spec, "PATH").unwrap_or_default();
         let has_bash = std::env::split_paths(&path).any(|folder| folder.join("bash").is_file());
-        let words = if has_bash { scripts::BASH } else { scripts::SH };
+        let words = if has_bash { dialect::BASH } else { dialect::SH };
         return words.iter().map(OsString::from).collect();
     }
     if !spec.command.is_empty() {

@@ -1,13 +1,14 @@
 //! A session as its server holds it, apart from its clients.
 
 mod changes;
+pub mod dialect;
 mod ending;
 mod home;
 mod marks;
 mod observe;
 mod output;
 mod screen;
-pub mod scripts;
+mod scripts;
 mod signs;
 mod stop;
 

@@ -7,7 +7,6 @@
 
 use std::collections::HashSet;
 use std::io::{Read, Seek, Write};
-use std::os::fd::RawFd;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
@@ -16,17 +15,8 @@ use ptyhost_protocol::*;
 use ptyhost_system::{Doing, Moment, Port, Progress, Sweep, os, process};
 
 use super::Session;
+use super::dialect::Dialect;
 use crate::turn::Turn;
-
-pub const BASH: &[&str] =
-    &["bash", "--norc", "--noprofile", "--noediting", "+H", "+m", "+o", "history", "-i"];
-pub const SH: &[&str] = &["sh", "+m", "-i"];
-/// The shell's numbers for the output, the script and the reports. dash allows one digit.
-pub const DESCRIPTORS: [RawFd; 3] = [7, 8, 9];
-/// SIGINT alone would be dropped if the command that the shell waits for exits by itself. A trap
-/// runs after that command, whatever its end. Nothing else minds SIGURG.
-pub const PRELUDE: &[u8] =
-    b"trap 'trap - INT; kill -INT $$' URG; unset HISTFILE TMOUT PROMPT_COMMAND; __ptyhost_n=0\n";
 
 /// How many scripts are remembered whose callers chose an id, and how many others.
 const KEYED_SCRIPTS: usize = 1000;
@@ -35,6 +25,12 @@ const OTHER_SCRIPTS: usize = 16;
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
 /// How long the shell gets to answer a cancellation before the whole session is stopped.
 const CANCEL_WAIT: Duration = Duration::from_secs(10);
+/// A cancellation interrupts the shell and then asks it to report, twice: a dash that was idle runs
+/// its trap only when the next line comes, and drops that line.
+const CANCEL_CYCLE: u32 = 3;
+/// When a script that still runs is first asked for its report again. Each pause is four times the
+/// last: dash drops the lines that it has read ahead when it is interrupted, the report with them.
+const FIRST_REMINDER: Duration = Duration::from_millis(250);
 /// The most bytes of one report, which has a path in it.
 const MAX_REPORT: usize = 64 << 10;
 
@@ -42,12 +38,14 @@ pub struct Shell {
     reports: Option<Port>,
     received: Vec<u8>,
     cancel: Option<Cancel>,
+    /// When to ask for the running script's report again, and the pause before that.
+    reminder: Option<(Moment, Duration)>,
 }
 
 struct Cancel {
     sweep: Sweep,
     next: Moment,
-    /// Even rounds interrupt the shell, and odd ones ask it to report.
+    /// Counts the steps of each [`CANCEL_CYCLE`], one after another.
     round: u32,
     /// The tag of a report that was asked for after the latest interruption.
     expected: Option<u64>,
@@ -55,14 +53,8 @@ struct Cancel {
 
 impl Shell {
     pub fn new(reports: Option<Port>) -> Shell {
-        Shell { reports, received: Vec::new(), cancel: None }
+        Shell { reports, received: Vec::new(), cancel: None, reminder: None }
     }
-}
-
-fn report_line(number: u64, tag: u64) -> String {
-    format!(
-        "set +e; command printf '{number} {tag} %s %s\\0' \"${{__ptyhost_c-130}}\" \"${{PWD-}}\" >&9\n"
-    )
 }
 
 impl Session {
@@ -84,9 +76,7 @@ impl Session {
             return Err(ErrorCode::Busy.because(message));
         }
         check_script(&text)?;
-        // The braces make it one command, so that an unset variable or a syntax error stops all of it.
-        let quoted = text.replace('\'', r"'\''");
-        let source = format!("eval '{{ :; {quoted}\n\n}}' </dev/null >&7 2>&7 7>&- 8<&- 9>&-\n");
+        let source = self.dialect().source(&text);
         if let Some((file, _)) = &mut self.kit.scripts {
             let written = file
                 .write_all_at(source.as_bytes(), 0)
@@ -126,16 +116,18 @@ impl Session {
     /// Has the shell run the current script, unless it has begun it, and then report.
     pub(super) fn resume_script(&mut self) {
         if self.running_script().is_some() && self.saved.live.shell.cancelled.is_none() {
-            let number = self.saved.live.shell.count;
-            // Whatever abandons the script abandons the rest of its line too, and leaves 130.
-            self.tell_shell(&format!(
-                "case ${{__ptyhost_n-}} in {number}) ;; *) __ptyhost_n={number} __ptyhost_c=130; \
-                 {source} /dev/fd/8; __ptyhost_c=$?;; esac\n{report}",
-                // Without `command`, an error in dash drops the lines that it has read ahead.
-                source = if self.record().command[0] == BASH[0] { "." } else { "command ." },
-                report = report_line(number, 0),
-            ));
+            let (dialect, number) = (self.dialect(), self.saved.live.shell.count);
+            self.tell_shell(&(dialect.run_line(number) + &dialect.report_line(number, 0)));
+            self.shell.reminder = Some((Moment::now() + FIRST_REMINDER, FIRST_REMINDER));
         }
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::of(&self.record().command)
+    }
+
+    fn ask_for_report(&self, tag: u64) {
+        self.tell_shell(&self.dialect().report_line(self.saved.live.shell.count, tag));
     }
 
     /// The lines are short enough to be written whole or not at all.
@@ -155,12 +147,16 @@ impl Session {
     }
 
     pub(super) fn advance_script(&mut self, turn: &mut Turn) {
-        let Some(reports) = &self.shell.reports else { return };
-        if reports.poll_consume(turn.cx, |_| ((), true)).is_ready() {
+        if let Some(reports) = &self.shell.reports
+            && reports.poll_consume(turn.cx, |_| ((), true)).is_ready()
+        {
             self.take_reports();
         }
         if let Some(since) = self.saved.live.shell.cancelled.filter(|_| !self.is_stopping()) {
             self.advance_cancel(since, turn);
+        } else if let Some((_, pause)) = self.shell.reminder.filter(|&(at, _)| turn.is_due(at)) {
+            self.ask_for_report(0);
+            self.shell.reminder = Some((turn.after(pause * 4), pause * 4));
         }
     }
 
@@ -195,10 +191,8 @@ impl Session {
     }
 
     fn advance_cancel(&mut self, since: Moment, turn: &mut Turn) {
-        if self.shell.cancel.as_ref().is_some_and(|cancel| !turn.is_due(cancel.next)) {
-            return;
-        }
-        if turn.now >= since + CANCEL_WAIT {
+        // With the reports' pipe closed there is no shell to keep: the script has exec'd a program.
+        if turn.is_due(since + CANCEL_WAIT) || self.shell.reports.is_none() {
             let reason = Some("its shell did not abandon a cancelled script".to_owned());
             let _ = self.stop(
                 Cause::Killed,
@@ -207,6 +201,9 @@ impl Session {
                 StopRequest { reason, ..StopRequest::default() },
             );
             return turn.again();
+        }
+        if self.shell.cancel.as_ref().is_some_and(|cancel| !turn.is_due(cancel.next)) {
+            return;
         }
         let mut tree = self.tree();
         let (shell, before) = (self.record().program.clone(), &self.saved.live.shell.before);
@@ -225,7 +222,7 @@ impl Session {
         };
         let mut cancel = self.shell.cancel.take().unwrap_or_else(new);
         // The shell first, so that it does not go on to its next command when this one dies.
-        if cancel.round.is_multiple_of(2) || !tree.members.is_empty() {
+        if cancel.round.is_multiple_of(CANCEL_CYCLE) || !tree.members.is_empty() {
             shell
                 .iter()
                 .for_each(|shell| drop(os::send_signal(shell, &[Signal::SIGURG, Signal::SIGCONT])));
@@ -237,9 +234,8 @@ impl Session {
                 turn.wake_at(at)
             }
             Progress::Done(_) => {
-                if !cancel.round.is_multiple_of(2) {
-                    cancel.expected = Some(turn.now.0);
-                    self.tell_shell(&report_line(self.saved.live.shell.count, turn.now.0));
+                if !cancel.round.is_multiple_of(CANCEL_CYCLE) {
+                    self.ask_for_report(*cancel.expected.get_or_insert(turn.now.0));
                 }
                 cancel.round += 1;
                 turn.after(Duration::from_millis(2) * cancel.round.pow(2))
@@ -265,6 +261,7 @@ impl Session {
             (script.state, script.code, script.to, script.cwd) = (state, code, to, cwd);
         }
         (self.saved.live.shell.cancelled, self.shell.cancel) = (None, None);
+        self.shell.reminder = None;
         self.touches += 1;
         self.record_soon();
     }

@@ -240,9 +240,9 @@ fn every_sort_of_script_is_cancelled_and_the_shell_kept() {
                 "{script}"
             );
             let ran = caller.finish();
-            // dash says what ended its child.
-            let is_notice = |line: &str| ["", "Hangup", "Killed", "Terminated"].contains(&line);
-            assert!(ran.text().lines().all(is_notice), "{script}: {}", ran.text());
+            // dash says what it saw, but neither shell prompts or goes on.
+            let is_leak = |line: &str| line == "no" || line.contains(['#', '$', '_']);
+            assert!(!ran.text().lines().any(is_leak), "{script}: {}", ran.text());
             ran.fails(130, "cancelled");
             gives(world, "echo $x", 0, "kept\n");
             assert_eq!(world.processes().len(), before, "{script}");
@@ -252,23 +252,23 @@ fn every_sort_of_script_is_cancelled_and_the_shell_kept() {
 }
 
 #[test]
-fn a_cancel_at_once_never_touches_the_next_script() {
+fn a_cancel_at_once_touches_no_earlier_job_and_no_later_script() {
     in_both_shells(|world| {
-        block_on(async {
-            for _ in 0..30 {
-                let run = async |script: &str| {
-                    let exec = Exec { script: Some(script.into()), ..Exec::default() };
-                    world.client().exec("s", exec).await.unwrap()
-                };
-                let cancelled = run("sleep 9999").await.session().cancel_script().await.unwrap();
-                assert_eq!(
-                    cancelled.map(|it| (it.state, it.code)),
-                    Some((ScriptState::Cancelled, Some(130)))
-                );
-                let next = run("sleep 0.01; echo $x").await.collect(100).await.unwrap();
+        gives(world, "sleep 9999 & job=$!", 0, "");
+        let run = async |script: &str| {
+            let exec = Exec { script: Some(script.into()), ..Exec::default() };
+            world.client().exec("s", exec).await.unwrap()
+        };
+        let scripts = ["sleep 9999", "sleep 9999 & wait", "y=$(sleep 9999; :)"];
+        for script in scripts.iter().cycle().take(60) {
+            block_on(async {
+                let ended = run(script).await.session().cancel_script().await.unwrap().unwrap();
+                assert_eq!((ended.state, ended.code), (ScriptState::Cancelled, Some(130)));
+                let next =
+                    run("sleep 0.01; kill -0 $job && echo $x").await.collect(100).await.unwrap();
                 assert_eq!((next.code, &next.output[..]), (Some(0), &b"kept\n"[..]));
-            }
-        });
+            });
+        }
     });
 }
 

@@ -23,6 +23,7 @@ pub struct Sweep {
     give_up_at: Option<Moment>,
     asked: HashSet<(Pid, u64)>,
     pause: Duration,
+    hangs_up: bool,
 }
 
 /// What is left to do.
@@ -42,7 +43,20 @@ impl Sweep {
         let asked = asked.map(|stat| (stat.pid, stat.start)).collect();
         let now = Moment::now();
         let leader_at = now + kill_at.since(now) / 2;
-        Sweep { kill_at, leader_at, give_up_at: None, asked, pause: Duration::from_micros(500) }
+        Sweep {
+            kill_at,
+            leader_at,
+            give_up_at: None,
+            asked,
+            pause: Duration::from_micros(500),
+            hangs_up: true,
+        }
+    }
+
+    /// Asks with TERM alone, for the children of a shell that is to live on: a subshell of an
+    /// interactive bash passes HUP on to its whole process group.
+    pub fn without_hangup(self) -> Sweep {
+        Sweep { hangs_up: false, ..self }
     }
 
     /// Sends whatever is due to the tree as it is now.
@@ -67,7 +81,7 @@ impl Sweep {
             }
             // A newcomer with a living parent may be that parent's clean-up, so it gets the grace.
             if (first || is_top) && self.asked.insert(key) {
-                send(stat, polite_signals(stat));
+                send(stat, polite_signals(stat, self.hangs_up));
             }
             if now >= self.kill_at {
                 send(stat, &[SIGKILL]);
@@ -91,8 +105,8 @@ fn cleans_up(stat: &Stat) -> bool {
 
 /// HUP is for shells. It would end a process before its TERM handler ran or, in bash, in the
 /// middle of its clean-up.
-fn polite_signals(stat: &Stat) -> &'static [Signal] {
-    if cleans_up(stat) { &[SIGTERM, SIGCONT] } else { &[SIGHUP, SIGTERM, SIGCONT] }
+fn polite_signals(stat: &Stat, hangs_up: bool) -> &'static [Signal] {
+    if !hangs_up || cleans_up(stat) { &[SIGTERM, SIGCONT] } else { &[SIGHUP, SIGTERM, SIGCONT] }
 }
 
 /// A process that may not be signalled ends up named as a survivor.

@@ -9,8 +9,11 @@ pub const SH: &[&str] = &["sh", "+m", "-i"];
 pub const DESCRIPTORS: [RawFd; 3] = [7, 8, 9];
 /// SIGINT alone would be dropped if the command that the shell waits for exits by itself. A trap
 /// runs after that command, whatever its end. Nothing else minds SIGURG.
-pub const PRELUDE: &[u8] =
-    b"trap 'trap - INT; kill -INT $$' URG; unset HISTFILE TMOUT PROMPT_COMMAND; __ptyhost_n=0\n";
+///
+/// Outside a sourced file, bash is left alone: interrupted by a trap while it reads its stdin, it
+/// goes on past the end of its buffer.
+pub const PRELUDE: &[u8] = b"trap 'case ${BASH_VERSION+b}${BASH_SOURCE+s} in b) ;; \
+    *) trap - INT; kill -INT $$;; esac' URG; unset HISTFILE TMOUT PROMPT_COMMAND; __ptyhost_n=0\n";
 
 #[derive(Clone, Copy)]
 pub enum Dialect {

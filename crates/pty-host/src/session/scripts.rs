@@ -215,7 +215,7 @@ impl Session {
                 || (is_earlier && spared.insert(stat.pid)))
         });
         let new = || Cancel {
-            sweep: Sweep::new(since + CANCEL_GRACE, &[]),
+            sweep: Sweep::new(since + CANCEL_GRACE, &[]).without_hangup(),
             next: since,
             round: 0,
             expected: None,

@@ -244,7 +244,7 @@ fn every_sort_of_script_is_cancelled_and_the_shell_kept() {
             let is_leak = |line: &str| line == "no" || line.contains(['#', '$', '_']);
             assert!(!ran.text().lines().any(is_leak), "{script}: {}", ran.text());
             ran.fails(130, "cancelled");
-            gives(world, "echo $x", 0, "kept\n");
+            gives(world, "sleep 0.01 & wait $! && echo $x", 0, "kept\n");
             assert_eq!(world.processes().len(), before, "{script}");
         }
         assert_eq!(world.ok(&["exec", "s", "--cancel"]), "no script is running");

@@ -61,9 +61,12 @@ impl Dialect {
     }
 
     /// Reports the code and the directory; 130 for a script that was abandoned before it began.
-    /// The options that head a script are for it alone.
+    /// The options that head a script are for it alone. Only a cancellation has a `tag`.
     pub fn report_line(self, number: u64, tag: u64) -> String {
         let reset = match self {
+            // A trap that was abandoned may still count as pending, and would cut a later `wait`
+            // short. Here it does nothing, and so runs to its end.
+            Dialect::Bash if tag != 0 => "set +euvx +o pipefail; command kill -URG $$",
             Dialect::Bash => "set +euvx +o pipefail",
             Dialect::Sh => "set +euvx",
         };

@@ -64,9 +64,9 @@ impl Dialect {
     /// The options that head a script are for it alone. Only a cancellation has a `tag`.
     pub fn report_line(self, number: u64, tag: u64) -> String {
         let reset = match self {
-            // A trap that was abandoned may still count as pending, and would cut a later `wait`
-            // short. Here it does nothing, and so runs to its end.
-            Dialect::Bash if tag != 0 => "set +euvx +o pipefail; command kill -URG $$",
+            // A signal that comes just as `wait` ends is kept for the next one, and would cut that
+            // short. This one takes it, and has no child to wait for.
+            Dialect::Bash if tag != 0 => "set +euvx +o pipefail; wait $$ || :",
             Dialect::Bash => "set +euvx +o pipefail",
             Dialect::Sh => "set +euvx",
         };

@@ -36,7 +36,9 @@ macro_rules! example {
     ($($line:literal),+) => { concat!("Examples:", $("\n  ptyhost ", $line),+) };
 }
 
+// Only the verb that is used has its arguments built, which is a good part of a short command's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Verb {
     /// Start a detached session, and print its id
     #[command(after_help = example!("new work", "new web --park-after 30m -- npm run dev"))]

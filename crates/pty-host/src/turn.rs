@@ -46,6 +46,11 @@ impl Turn<'_, '_> {
     }
 }
 
+/// Whether a sleep until `until` is long enough to give up memory that takes time to get back.
+pub fn is_long_sleep(now: Moment, until: Option<Moment>) -> bool {
+    until.is_none_or(|until| until.since(now) > Duration::from_secs(3))
+}
+
 /// How often a process is looked for when the system refuses to watch it.
 const UNWATCHED_CHECK: Duration = Duration::from_millis(250);
 

@@ -25,6 +25,7 @@ use watchdog::{STUCK_AFTER, Watchdog, backoff};
 use crate::kit::{Kit, file};
 use crate::notes::{Handover, Note};
 use crate::shared::{Page, Word};
+use crate::turn::is_long_sleep;
 
 /// How long a server from a new binary has to start serving before the keeper falls back.
 const UPGRADE_WAIT: Duration = Duration::from_secs(5);
@@ -230,6 +231,9 @@ impl Keeper {
         });
         let mut fds: Vec<_> =
             fds.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        if is_long_sleep(now, until) {
+            os::release_code();
+        }
         let _ = poll(&mut fds, timeout);
     }
 

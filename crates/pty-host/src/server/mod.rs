@@ -10,6 +10,7 @@ mod viewer;
 mod waiter;
 mod watcher;
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::Poll;
@@ -27,7 +28,7 @@ use crate::kit::Kit;
 use crate::notes::Handover;
 use crate::session::Session;
 use crate::shared::Word;
-use crate::turn::Turn;
+use crate::turn::{Turn, is_long_sleep};
 
 /// How long a lossless reader's place is kept while it is not connected.
 const READER_WAIT: Duration = Duration::from_secs(30);
@@ -40,6 +41,11 @@ const MEMORY_LINGER: Duration = Duration::from_secs(30);
 const PUSH_BACK_TURN: Duration = Duration::from_secs(1);
 /// The longest single sleep: the runtime's timer has a limit, and rules do not.
 const MAX_SLEEP: Duration = Duration::from_secs(365 * 24 * 3600);
+
+thread_local! {
+    /// The session has no client, and nothing to do for a while.
+    static RESTED: Cell<bool> = const { Cell::new(false) };
+}
 
 struct Server {
     session: Session,
@@ -64,6 +70,12 @@ pub fn run(folder: Folder, kit: Kit, handover: Option<Handover>) -> Result<(), R
     os::set_process_name(SERVER_NAME);
     os::ignore_signals(&[nix::sys::signal::SIGPIPE]);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
+    // As the last thing before the sleep, since whatever runs after it is mapped again.
+    runtime.on_thread_park(|| {
+        if RESTED.take() {
+            os::release_code();
+        }
+    });
     let runtime = runtime.enable_io().enable_time().max_io_events_per_tick(64).build();
     let serve = async {
         let mut server = Server::new(Session::open(folder, kit, handover)?)?;
@@ -74,6 +86,7 @@ pub fn run(folder: Folder, kit: Kit, handover: Option<Handover>) -> Result<(), R
             if server.turn(&mut turn) {
                 return Poll::Ready(());
             }
+            RESTED.set(server.clients.is_empty() && is_long_sleep(turn.now, turn.next));
             arm(timer.as_mut(), &mut armed, &mut turn);
             Poll::Pending
         })
@@ -157,6 +170,7 @@ impl Server {
 
     fn dismiss_clients(&mut self) {
         for client in self.clients.extract_if(.., |client| client.gone) {
+            self.session.rest_again();
             if let Feed::View(_) = client.feed {
                 self.session.changes += 1;
                 self.to_log.push(Happening::Detached { by: client.viewer_name() });

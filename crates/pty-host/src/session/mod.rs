@@ -264,6 +264,11 @@ impl Session {
         let _ = self.folder.log(self.folder.entry(self.saved.record.name.as_ref(), what));
     }
 
+    /// Something has been done that changed nothing, and may have taken memory.
+    pub fn rest_again(&mut self) {
+        self.rest.0 = 0;
+    }
+
     /// Says whether the session has just gone quiet, in which case it has tidied up.
     pub fn rest(&mut self, turn: &mut Turn) -> bool {
         if self.rest.0 != self.changes {

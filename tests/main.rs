@@ -11,6 +11,7 @@ mod bad_input;
 mod chaos;
 mod exec;
 mod fleet;
+mod formats;
 mod frontend;
 mod hygiene;
 mod liveness;

@@ -50,7 +50,7 @@ impl Checks {
             return;
         };
         let free = (disk.blocks_available() as u128 * disk.fragment_size() as u128) as u64;
-        let detail = format!("{} has {} free", dir.display(), bytesize::ByteSize(free));
+        let detail = format!("{} has {} MiB free", dir.display(), free >> 20);
         match free < LOW_SPACE {
             true => self.fail("disk space", detail, "free some, with `ptyhost prune` for one; on a full disk, output is kept in memory only"),
             false => self.pass("disk space", detail),

@@ -16,7 +16,9 @@ pub mod stop;
 pub mod wait;
 
 use ptyhost_client::protocol::{Known, Pid, SESSION_VARIABLE};
-use ptyhost_client::{Client, Error, Exit, Result, Route, Session, owner_by_pid, serve_bridge};
+use ptyhost_client::{
+    BINARY_VARIABLE, Client, Error, Exit, Result, Route, Session, owner_by_pid, serve_bridge,
+};
 
 use crate::args::{Cli, Verb};
 use crate::{OWN_FAILURE, print};
@@ -96,7 +98,7 @@ pub async fn run(cli: Cli) -> Result<Code> {
 
 /// This machine, with this binary for its hosts unless `$PTYHOST_BIN` names another.
 fn local() -> Result<Client> {
-    let own = std::env::current_exe().ok().filter(|_| std::env::var_os("PTYHOST_BIN").is_none());
+    let own = std::env::current_exe().ok().filter(|_| std::env::var_os(BINARY_VARIABLE).is_none());
     Ok(own.into_iter().fold(Client::local()?, Client::with_binary))
 }
 

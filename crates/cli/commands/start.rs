@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use ptyhost_client::{Name, Result, Spec, Status};
+use ptyhost_client::{BINARY_VARIABLE, Name, Result, Spec, Status};
 use serde::Serialize;
 
 use super::{Code, Context};
@@ -54,7 +54,11 @@ async fn start(spec: Spec, context: &Context) -> Result<Code> {
         status: Status,
         created: bool,
     }
-    let started = context.client.start_or_find(spec).await?;
+    let mut client = context.client.clone();
+    if cfg!(target_os = "linux") && std::env::var_os(BINARY_VARIABLE).is_none() {
+        client = client.with_host_in_fork(ptyhost_host::main_in_fork);
+    }
+    let started = client.start_or_find(spec).await?;
     if context.json {
         let status = context.client.session(started.id).status().await?;
         print::json(&Printed { status, created: started.created })?;

@@ -45,6 +45,16 @@ impl Client {
         self
     }
 
+    /// Starts hosts in a fork of this process. It is for the `ptyhost` binary alone, while that has
+    /// one thread.
+    #[doc(hidden)]
+    pub fn with_host_in_fork(mut self, host: fn(&Path) -> !) -> Client {
+        if let Machine::Local(local) = &mut self.0 {
+            Arc::make_mut(local).in_fork = Some(host);
+        }
+        self
+    }
+
     pub(crate) fn machine(&self) -> &Machine {
         &self.0
     }

@@ -76,6 +76,9 @@ pub mod terminal {
     pub use ptyhost_system::os::{is_ignored, raise_limit, terminal_size};
 }
 
+/// The variable that names the binary for new hosts and repairs.
+pub const BINARY_VARIABLE: &str = "PTYHOST_BIN";
+
 /// What every call fails with: an [`ErrorCode`] to match on, and what was observed.
 pub type Error = ptyhost_protocol::Refusal;
 

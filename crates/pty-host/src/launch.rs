@@ -24,22 +24,50 @@ use crate::shared::{Page, Word};
 /// program would start and no server could ever be asked to stop it.
 const MIN_DESCRIPTORS: u64 = 64;
 
-/// Leaves the launcher's family, starts the session, answers, and becomes its keeper.
-pub fn run(folder: Folder, ready: fn()) -> Result<(), Refusal> {
+/// A program that has just started, with what its keeper needs.
+pub struct Born {
+    pub kit: Kit,
+    pub program: Pid,
+    /// The keeper's end of the socket to the server.
+    pub notes: File,
+}
+
+/// What a start came to.
+pub enum Outcome {
+    Born(Box<Born>),
+    /// A running session has the name.
+    Found(SessionId),
+}
+
+/// Leaves the launcher's family, and starts the session. Only the process that is to be the keeper
+/// returns; the launcher reaps the other at once, so it is left no child to reap or to kill.
+pub fn begin(folder: &Folder) -> Result<Outcome, Refusal> {
     os::close_inherited().doing("close inherited descriptors")?;
     os::reset_signals();
-    os::ignore_signals(&[Signal::SIGPIPE, Signal::SIGXFSZ, Signal::SIGHUP]);
-    // The launcher reaps this process at once, so it is left no child to reap or to kill.
-    let forked = os::fork();
-    if let Ok(Some(_)) = forked {
-        return Ok(());
+    if os::fork().doing("fork the keeper")?.is_some() {
+        os::exit_at_once(0);
     }
-    ready();
-    let mut launcher = file(io::stdout().as_fd().try_clone_to_owned().doing("reach the launcher")?);
-    let started = forked.doing("fork the keeper").and_then(|_| {
-        nix::unistd::setsid().doing("leave the launcher's session")?;
-        os::set_process_name(KEEPER_NAME);
-        start(&folder, read_spec(&mut launcher)?)
+    nix::unistd::setsid().doing("leave the launcher's session")?;
+    prepare_process();
+    start(folder, read_spec(&mut launcher()?)?)
+}
+
+pub fn prepare_process() {
+    // SIGUSR1 asks for a repair, and must not kill a keeper that does not catch it yet.
+    os::ignore_signals(&[Signal::SIGPIPE, Signal::SIGXFSZ, Signal::SIGHUP, Signal::SIGUSR1]);
+    os::set_process_name(KEEPER_NAME);
+}
+
+fn launcher() -> Result<File, Refusal> {
+    io::stdout().as_fd().try_clone_to_owned().map(file).doing("reach the launcher")
+}
+
+/// Answers the launcher, and keeps the session if there is a new one.
+pub fn conclude(folder: Folder, outcome: Result<Outcome, Refusal>) -> Result<(), Refusal> {
+    let new = Started { id: folder.id().clone(), created: true };
+    let started = outcome.and_then(|outcome| match outcome {
+        Outcome::Born(born) => Ok((new, Some(Keeper::new(folder, *born)?))),
+        Outcome::Found(id) => Ok((Started { id, created: false }, None)),
     });
     let (answer, keeper) = match started {
         Ok((started, keeper)) => (Event::Started(started), keeper),
@@ -47,8 +75,9 @@ pub fn run(folder: Folder, ready: fn()) -> Result<(), Refusal> {
     };
     let mut frame = BytesMut::from(&HELLO[..]);
     // A launcher that has gone takes nothing with it: the session is there to be found.
-    let _ = answer.encode(&mut frame).map(|()| launcher.write_all(&frame));
-    drop(launcher);
+    let _ = answer
+        .encode(&mut frame)
+        .map(|()| launcher().map(|mut launcher| launcher.write_all(&frame)));
     if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
         let _ = (nix::unistd::dup2_stdin(&null), nix::unistd::dup2_stdout(&null));
     }
@@ -70,7 +99,7 @@ fn read_spec(launcher: &mut File) -> Result<Spec, Refusal> {
     }
 }
 
-fn start(folder: &Folder, spec: Spec) -> Result<(Started, Option<Keeper>), Refusal> {
+fn start(folder: &Folder, spec: Spec) -> Result<Outcome, Refusal> {
     spec.check()?;
     crate::activity::Helpers::new(&spec.rules.helpers)?;
     let creator = Detachment {
@@ -90,8 +119,11 @@ fn start(folder: &Folder, spec: Spec) -> Result<(Started, Option<Keeper>), Refus
     // Held until the program runs, so that nobody is handed a session that then fails to start.
     let name = spec.name.as_ref().map(|name| folder.dir().lock_name(name)).transpose()?;
     if let Some((name, holder)) = name.as_ref().and_then(|name| Some((name, name.holder()?))) {
-        let found = Started { id: holder.id().clone(), created: false };
-        return if spec.if_absent { Ok((found, None)) } else { Err(name.taken(&holder)) };
+        return if spec.if_absent {
+            Ok(Outcome::Found(holder.id().clone()))
+        } else {
+            Err(name.taken(&holder))
+        };
     }
     let made = folder.occupy().and_then(|lock| {
         name.iter().try_for_each(|name| name.give(folder.id()))?;
@@ -102,11 +134,11 @@ fn start(folder: &Folder, spec: Spec) -> Result<(Started, Option<Keeper>), Refus
         drop(name);
         spec.name.iter().for_each(|name| folder.dir().unlink_name(name, folder.id()));
     }
-    Ok((Started { id: folder.id().clone(), created: true }, Some(made?)))
+    made.map(Box::new).map(Outcome::Born)
 }
 
 /// Everything that can fail comes before the program starts.
-fn make(folder: &Folder, spec: &Spec, lock: File, creator: Detachment) -> Result<Keeper, Refusal> {
+fn make(folder: &Folder, spec: &Spec, lock: File, creator: Detachment) -> Result<Born, Refusal> {
     if let Some(cwd) = &spec.cwd {
         std::env::set_current_dir(cwd).doing(format_args!("enter the directory {cwd:?}"))?;
     }
@@ -156,12 +188,11 @@ fn make(folder: &Folder, spec: &Spec, lock: File, creator: Detachment) -> Result
     let live = Live { started: Moment::now(), no_record: spec.no_record, agent, ..Live::default() };
     let mut saved = Saved { record, live };
     saved.store(&kit, page).doing("write to shared memory")?;
-    let signals = Keeper::catch_signals()?;
 
     let variables = program::variables(folder, spec, &cwd, saved.live.agent.is_some());
     let pid = program::spawn(&command, variables, wiring.program, creator)?;
     saved.record.program = os::stat(pid).map(|stat| stat.identity());
     let _ = saved.store(&kit, page);
     let _ = folder.log(folder.entry(spec.name.as_ref(), Happening::Started { pid: Some(pid) }));
-    Ok(Keeper::new(folder.clone(), kit, page, pid, file(notes), signals))
+    Ok(Born { kit, program: pid, notes: file(notes) })
 }

@@ -8,7 +8,7 @@ mod stop;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use archive::Archive;
@@ -33,13 +33,18 @@ const MISSING_FOLDER: Duration = Duration::from_secs(60);
 pub struct Local {
     pub dir: StateDir,
     pub binary: PathBuf,
+    /// The host's entry point, if a fork of this process may run it.
+    pub in_fork: Option<fn(&Path) -> !>,
 }
 
 impl Local {
     pub fn new(dir: StateDir) -> Local {
         Local {
             dir,
-            binary: std::env::var_os("PTYHOST_BIN").unwrap_or_else(|| "ptyhost".into()).into(),
+            in_fork: None,
+            binary: std::env::var_os(crate::BINARY_VARIABLE)
+                .unwrap_or_else(|| "ptyhost".into())
+                .into(),
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ptyhost_protocol::{ErrorCode, Event, Kind, Request, SessionId, Spec, Started, Stdin};
 use ptyhost_system::store::Folder;
-use ptyhost_system::{Doing, HOST_VERB, random_bits};
+use ptyhost_system::{Doing, HOST_VERB, os, random_bits};
 
 use super::Local;
 use crate::Result;
@@ -32,7 +32,12 @@ impl Local {
                 answer => return self.started(answer?),
             }
         }
-        self.started(launch(Command::new(&self.binary), &folder, &spec).await?)
+        let mut command = Command::new(&self.binary);
+        if let Some(host) = self.in_fork {
+            let path = folder.path().to_owned();
+            os::run_in_fork(&mut command, move || host(&path));
+        }
+        self.started(launch(command, &folder, &spec).await?)
     }
 
     fn started(&self, answer: Option<Event>) -> Result<Started> {

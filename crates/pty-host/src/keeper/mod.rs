@@ -1,7 +1,6 @@
 //! The keeper: it holds the session open, reaps, and sees to it that there is a working server.
 //! It has one thread and no runtime, so it can fork at any time.
 
-mod upgrade;
 mod watchdog;
 
 use std::fs::{self, File};
@@ -19,10 +18,11 @@ use ptyhost_system::os::{self, SignalPipe};
 use ptyhost_system::process::{self, Run};
 use ptyhost_system::store::Folder;
 use ptyhost_system::{Doing, Moment};
-pub use upgrade::inheritance;
 use watchdog::{STUCK_AFTER, Watchdog, backoff};
 
+use crate::inherit::{self, Role};
 use crate::kit::{Kit, file};
+use crate::launch::Born;
 use crate::notes::{Handover, Note};
 use crate::shared::{Page, Word};
 use crate::turn::is_long_sleep;
@@ -67,20 +67,11 @@ enum Server {
 }
 
 impl Keeper {
-    /// Called before the program starts, so that no signal comes too early.
-    pub fn catch_signals() -> Result<SignalPipe, Refusal> {
-        SignalPipe::catch(&[Signal::SIGCHLD, Signal::SIGUSR1]).doing("catch signals")
-    }
-
-    pub fn new(
-        folder: Folder,
-        kit: Kit,
-        page: Page,
-        program: Pid,
-        notes: File,
-        signals: SignalPipe,
-    ) -> Keeper {
-        Keeper {
+    pub fn new(folder: Folder, Born { kit, program, notes }: Born) -> Result<Keeper, Refusal> {
+        let page = Page::map(&kit.page).doing("map shared memory")?;
+        let signals =
+            SignalPipe::catch(&[Signal::SIGCHLD, Signal::SIGUSR1]).doing("catch signals")?;
+        Ok(Keeper {
             folder,
             kit,
             page,
@@ -93,11 +84,13 @@ impl Keeper {
             failures: 0,
             watchdog: Watchdog::default(),
             owner: None,
-        }
+        })
     }
 
     /// Runs until the session is over.
     pub fn run(mut self) -> Result<(), Refusal> {
+        // The program may have ended before its signal could be caught.
+        self.reap();
         loop {
             let now = Moment::now();
             match self.server {
@@ -130,7 +123,9 @@ impl Keeper {
         let _ = nix::unistd::setsid();
         let (folder, kit, handover) = (self.folder, self.kit, self.handover);
         let result = match self.binary {
-            Some(binary) => Err(upgrade::exec(&binary, &folder, kit, handover)).doing("upgrade"),
+            Some(binary) => {
+                Err(inherit::exec(&binary, &folder, kit, Role::Server(handover))).doing("upgrade")
+            }
             // A panic must not unwind into the keeper's code that called this.
             None => std::panic::catch_unwind(AssertUnwindSafe(|| {
                 crate::server::run(folder, kit, handover)

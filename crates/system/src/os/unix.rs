@@ -29,6 +29,24 @@ pub fn fork() -> io::Result<Option<Pid>> {
     })
 }
 
+/// Ends a fork without running anything that belongs to its parent, such as a buffer's flush.
+pub fn exit_at_once(code: i32) -> ! {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::_exit(code) }
+}
+
+/// Has the child of `command`, with its stdio in place, run `instead` and not exec. The caller has
+/// one thread.
+pub fn run_in_fork(command: &mut Command, instead: impl Fn() + Send + Sync + 'static) {
+    // SAFETY: with one thread, the child inherits no lock that another holds.
+    unsafe {
+        command.pre_exec(move || {
+            instead();
+            Ok(())
+        })
+    };
+}
+
 /// Reaps one child that has ended, and gives its wait status as it is: nix's own call loses a
 /// child that a real-time signal ended.
 pub fn reap() -> Option<(Pid, i32)> {

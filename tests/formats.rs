@@ -60,3 +60,13 @@ fn screens_output_and_scripts_are_read() {
     let script = world.run(&["exec", "shell", "--id", "first"]);
     assert_eq!((script.code, script.text().as_str()), (1, "one\n"));
 }
+
+#[test]
+fn impossible_offsets_are_taken_for_damage() {
+    let world = version_1();
+    let damage = r#"cd state/sessions/63b0ab5413b9 && seq 999 >output.18446744073709551000 &&
+        sed -i 's/"output_bytes":[0-9]*/"output_bytes":18446744073709551615/' record"#;
+    world.sh(damage).ok();
+    assert_eq!(world.ok(&["screen", "63b0ab5413b9"]), "last words");
+    assert!(world.status("63b0ab5413b9")["problem"].as_str().unwrap().contains("output_bytes"));
+}

@@ -14,7 +14,8 @@ use ptyhost_protocol::{Decoder, HELLO, Offset, Request, ViewOptions};
 fuzz_target!(|input: &[u8]| {
     let (mut view, mut decoder) = (ViewState::new(ViewOptions::default()), Decoder::default());
     let (mut now, mut connected) = (Instant::now(), false);
-    let (mut monitor, mut heard_at) = (Monitor::new(Patience::USUAL, input.len().is_multiple_of(2), now), now);
+    let (mut monitor, mut heard_at) =
+        (Monitor::new(Patience::USUAL, input.len().is_multiple_of(2), now), now);
     let (mut typed, mut sent, mut settled) = (0, HashSet::new(), HashSet::new());
     decoder.feed(&HELLO);
     for (piece, &action) in input.chunks(3).zip(input.iter().rev()) {

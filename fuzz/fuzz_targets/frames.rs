@@ -39,5 +39,7 @@ fuzz_target!(|input: &[u8]| {
     let stream = [&HELLO, input].concat();
     check::<Request>(&stream, step);
     check::<Event>(&stream, step);
-    assert!(input.starts_with(&HELLO) || decode_all::<Event>(input, step).iter().all(Result::is_err));
+    assert!(
+        input.starts_with(&HELLO) || decode_all::<Event>(input, step).iter().all(Result::is_err)
+    );
 });

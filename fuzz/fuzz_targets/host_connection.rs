@@ -31,7 +31,9 @@ impl Server {
                     self.queued += input.data.len();
                     self.pace.typed();
                 }
-                Request::Stop(_) | Request::Signal(_) | Request::Change(_) | Request::Exec(_) => assert!(!self.read_only),
+                Request::Stop(_) | Request::Signal(_) | Request::Change(_) | Request::Exec(_) => {
+                    assert!(!self.read_only)
+                }
                 other => assert!(other.kind() < ptyhost_protocol::FIRST_MACHINE_KIND),
             }
         }
@@ -67,7 +69,13 @@ impl Server {
 
 fuzz_target!(|input: &[u8]| {
     let mut server = Server::default();
-    let mut at = Situation { now: Moment(1 << 40), end: Offset(0), overtaken: false, cropped: false, ended: false };
+    let mut at = Situation {
+        now: Moment(1 << 40),
+        end: Offset(0),
+        overtaken: false,
+        cropped: false,
+        ended: false,
+    };
     server.peer.decoder.feed(&HELLO);
     // The stream comes first, so that any recorded one is a seed. It chooses the actions too.
     for (piece, &action) in input.chunks(3).zip(input.iter().rev()) {

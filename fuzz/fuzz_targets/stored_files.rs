@@ -12,7 +12,8 @@ use ptyhost_protocol::{HistoryOptions, ListOptions, ScreenOptions, SessionId};
 use tokio::runtime::{Builder, Runtime};
 
 static ROOT: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
 
 /// Only reads: the record may name any pid.
 async fn read_all(client: Client, id: SessionId) -> Result<()> {
@@ -35,11 +36,20 @@ async fn read_all(client: Client, id: SessionId) -> Result<()> {
 
 fuzz_target!(|input: &[u8]| {
     let id = SessionId::from_bits(0);
-    let (folder, log) = (ROOT.path().join("sessions").join(id.as_str()), ROOT.path().join("events"));
+    let (folder, log) =
+        (ROOT.path().join("sessions").join(id.as_str()), ROOT.path().join("events"));
     let _ = fs::remove_dir_all(&folder);
     [&folder, &log].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
     let mut rest = input;
-    for name in ["record", "checkpoint", "events", "output.0", "output.4096", "output.18446744073709551000", "lock"] {
+    for name in [
+        "record",
+        "checkpoint",
+        "events",
+        "output.0",
+        "output.4096",
+        "output.18446744073709551000",
+        "lock",
+    ] {
         let end = rest.windows(4).position(|window| window == b"FILE").unwrap_or(rest.len());
         if end > 0 || !name.starts_with("output") {
             fs::write(folder.join(name), &rest[..end]).unwrap();

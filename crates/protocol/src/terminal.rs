@@ -13,6 +13,12 @@ use serde::{Deserialize, Serialize};
 pub struct Offset(pub u64);
 
 impl Offset {
+    /// An offset from a stored file, unless it is more than any program could have written. That
+    /// is damage, and sums with it would overflow.
+    pub fn stored(bytes: u64) -> Option<Offset> {
+        (bytes < 1 << 62).then_some(Offset(bytes))
+    }
+
     /// The number of bytes from `earlier` to here; zero if `earlier` is later.
     pub fn since(self, earlier: Offset) -> u64 {
         self.0.saturating_sub(earlier.0)

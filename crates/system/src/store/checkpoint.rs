@@ -46,7 +46,7 @@ impl StoredCheckpoint {
         let state_at = start + HEADER as u64;
         let end = state_at.checked_add(state_length)?.checked_add(history_length)?;
         let whole = end <= file.metadata().ok()?.len();
-        let offset = Offset(offset);
+        let offset = Offset::stored(offset)?;
         whole.then_some(StoredCheckpoint {
             offset,
             size,

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use ptyhost_protocol::{End, Happening, Liveness, Record, Refusal, SessionId};
+use ptyhost_protocol::{End, Happening, Liveness, Offset, Record, Refusal, SessionId};
 
 use super::{StateDir, machine, private_file, replace_link};
 use crate::{Doing, os};
@@ -165,7 +165,9 @@ impl Folder {
 
     /// The record as stored.
     pub fn read_record(&self) -> io::Result<Record> {
-        Ok(serde_json::from_slice(&fs::read(self.record_path())?)?)
+        let record: Record = serde_json::from_slice(&fs::read(self.record_path())?)?;
+        let end = Offset::stored(record.output_bytes.0);
+        end.map(|_| record).ok_or_else(|| io::Error::other("its output_bytes cannot be true"))
     }
 
     /// The record or, if that is damaged, what the event log can tell, with the damage in words.

@@ -45,7 +45,7 @@ impl Folder {
         for entry in fs::read_dir(self.path())? {
             let name = entry?.file_name();
             let start = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
-            let Some(start) = start.map(Offset) else { continue };
+            let Some(start) = start.and_then(Offset::stored) else { continue };
             let path = self.segment_path(start);
             let opened = File::options().read(true).write(writable).open(&path);
             // A read-only disk still has the output so far.

@@ -67,7 +67,7 @@ impl Session {
 }
 
 fuzz_target!(|input: &[u8]| {
-    let newline = input.len() % 8 == 0;
+    let newline = input.len().is_multiple_of(8);
     let terminal = Terminal::new(Size { cols: 10, rows: 4 }, Offset(0), newline);
     let mut session = Session { terminal, tape: Vec::new(), stored: Vec::new(), newline };
     let (mut plain, mut undo, mut text) = (Plain::default(), Undo::default(), String::new());

@@ -46,7 +46,7 @@ pub fn line(text: impl Display) -> Result<()> {
 /// the 8-bit ones too, and some line readers split at U+2028.
 pub fn json_line(value: &impl Serialize) -> Vec<u8> {
     let mut text = serde_json::to_string(value).expect("every key is a string");
-    if text.bytes().any(|byte| matches!(byte, 0x7f | 0xc2 | 0xe2)) && text.contains(acts) {
+    if (!text.is_ascii() || text.contains('\x7f')) && text.contains(acts) {
         let escape = |c| if acts(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
         text = text.chars().map(escape).collect();
     }

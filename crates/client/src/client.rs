@@ -46,7 +46,7 @@ impl Client {
     }
 
     /// Starts hosts in a fork of this process. It is for the `ptyhost` binary alone, while that has
-    /// one thread.
+    /// one thread and is about to exit.
     #[doc(hidden)]
     pub fn with_host_in_fork(mut self, host: fn(&Path) -> !) -> Client {
         if let Machine::Local(local) = &mut self.0 {

@@ -39,12 +39,12 @@ pub enum Outcome {
     Found(SessionId),
 }
 
-/// Leaves the launcher's family, and starts the session. Only the process that is to be the keeper
-/// returns; the launcher reaps the other at once, so it is left no child to reap or to kill.
-pub fn begin(folder: &Folder) -> Result<Outcome, Refusal> {
+/// Leaves the launcher's family, and starts the session. For a launcher that `stays`, it forks
+/// first and only the child returns, so that the launcher is left no child to reap or to kill.
+pub fn begin(folder: &Folder, stays: bool) -> Result<Outcome, Refusal> {
     os::close_inherited().doing("close inherited descriptors")?;
     os::reset_signals();
-    if os::fork().doing("fork the keeper")?.is_some() {
+    if stays && os::fork().doing("fork the keeper")?.is_some() {
         os::exit_at_once(0);
     }
     nix::unistd::setsid().doing("leave the launcher's session")?;

@@ -42,7 +42,7 @@ pub fn main(folder: PathBuf, ready: fn()) -> ExitCode {
     let Some(folder) = Folder::at(folder) else { return ExitCode::from(2) };
     let result = match inherit::inheritance() {
         None => {
-            let outcome = launch::begin(&folder);
+            let outcome = launch::begin(&folder, true);
             ready();
             launch::conclude(folder, outcome)
         }
@@ -63,12 +63,12 @@ pub fn main(folder: PathBuf, ready: fn()) -> ExitCode {
     ExitCode::from(exit_code(result))
 }
 
-/// Like [`main`], in a fork of a `ptyhost` command that has not yet exec'd. It starts the program
+/// Like [`main`], in a fork of a `ptyhost` command that is about to exit. It starts the program
 /// first and execs second, so the program does not wait for the binary to load, and the keeper
 /// still has nothing of the command's memory or arguments.
 pub fn main_in_fork(folder: &Path) -> ! {
     let Some(folder) = Folder::at(folder.to_owned()) else { os::exit_at_once(2) };
-    let outcome = match launch::begin(&folder) {
+    let outcome = match launch::begin(&folder, false) {
         Ok(Outcome::Born(born)) => {
             let Born { kit, program, notes } = *born;
             let own = Path::new("/proc/self/exe");

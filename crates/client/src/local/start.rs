@@ -26,18 +26,13 @@ impl Local {
             let mut scope = Command::new("systemd-run");
             scope.args(["--user", "--scope", "--quiet", "--collect"]);
             scope.arg(format!("--unit=ptyhost-{}", folder.id())).arg(&self.binary);
-            match launch(scope, &folder, &spec).await {
+            match launch(scope, None, &folder, &spec).await {
                 // It is tried again only if no host can have started the program.
                 Ok(None) | Err(_) if !folder.path().exists() => {}
                 answer => return self.started(answer?),
             }
         }
-        let mut command = Command::new(&self.binary);
-        if let Some(host) = self.in_fork {
-            let path = folder.path().to_owned();
-            os::run_in_fork(&mut command, move || host(&path));
-        }
-        self.started(launch(command, &folder, &spec).await?)
+        self.started(launch(Command::new(&self.binary), self.in_fork, &folder, &spec).await?)
     }
 
     fn started(&self, answer: Option<Event>) -> Result<Started> {
@@ -56,7 +51,12 @@ fn has_user_manager() -> bool {
 }
 
 /// The spec goes through a socket, since anyone can read a process's arguments.
-async fn launch(mut command: Command, folder: &Folder, spec: &Spec) -> Result<Option<Event>> {
+async fn launch(
+    mut command: Command,
+    in_fork: Option<fn(&Path) -> !>,
+    folder: &Folder,
+    spec: &Spec,
+) -> Result<Option<Event>> {
     let (ours, theirs) = UnixStream::pair().doing("make a socket")?;
     let stdin = if spec.kind == Kind::Background(Stdin::Inherit) {
         Stdio::inherit()
@@ -68,8 +68,13 @@ async fn launch(mut command: Command, folder: &Folder, spec: &Spec) -> Result<Op
     let mut wire =
         ours.set_nonblocking(true).and_then(|()| Wire::new(ours)).doing("watch a socket")?;
     wire.send(&Request::Start(Box::new(spec.clone())))?;
-    let launcher =
-        Launcher(command.spawn().doing(format_args!("run {}", command.get_program().display()))?);
+    if let Some(host) = in_fork {
+        let path = folder.path().to_owned();
+        os::run_in_fork(&mut command, move || host(&path));
+    }
+    let child = command.spawn().doing(format_args!("run {}", command.get_program().display()))?;
+    // A fork is the keeper itself, and this process exits long before it does.
+    let launcher = in_fork.is_none().then(|| Launcher(child));
     // It holds the host's end of the socket, which would then never close.
     drop(command);
     let answer = tokio::time::timeout(START_WAIT, poll_fn(|cx| wire.poll_event(cx))).await;

@@ -10,6 +10,9 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::print::safe;
 
+/// All that is known of how a lost session ended.
+pub const VANISHED: &str = "its host vanished without a record of the end";
+
 /// A length of time in its largest unit.
 pub fn brief(time: impl Into<Duration>) -> String {
     let seconds = time.into().as_secs();
@@ -52,7 +55,7 @@ pub fn detail(status: &Status) -> String {
             None => "its host does not answer".to_owned(),
         },
         (Some(exit), _) => exit.to_string(),
-        (None, Liveness::Gone) => "its host vanished without a record of the end".to_owned(),
+        (None, Liveness::Gone) => VANISHED.to_owned(),
         (None, Liveness::Unknown) => "no contact with its host".to_owned(),
         (None, Liveness::Responsive) => evidence(status),
     });
@@ -198,11 +201,7 @@ pub fn facts(status: &Status) -> Vec<Vec<String>> {
         )),
     );
     add("ended", status.exit.as_ref().map(ToString::to_string));
-    add(
-        "ended",
-        (status.state == State::Lost)
-            .then(|| "unknown: its host vanished without a record of the end".to_owned()),
-    );
+    add("ended", (status.state == State::Lost).then(|| format!("unknown: {VANISHED}")));
     let waited =
         status.waited_ms.map(|waited| format!(" (no answer in {waited})")).unwrap_or_default();
     add("host", Some(format!("{}{waited}", status.liveness)));

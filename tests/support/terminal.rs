@@ -7,7 +7,6 @@ use std::process::Child;
 use nix::fcntl::OFlag;
 use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
 use ptyhost_protocol::{Offset, Size};
-use ptyhost_screen::Tape;
 
 use super::child::{Collected, await_code};
 use super::*;
@@ -18,14 +17,6 @@ pub struct Terminal {
     /// Held so that the terminal's settings can be read after the client has gone.
     pub slave: File,
     output: Collected,
-}
-
-struct Recording(Vec<u8>);
-
-impl Tape for Recording {
-    fn read_at(&self, offset: Offset, buf: &mut [u8]) -> usize {
-        std::io::Read::read(&mut &self.0[offset.0 as usize..], buf).unwrap()
-    }
 }
 
 impl World {
@@ -100,9 +91,8 @@ impl Terminal {
     /// What those bytes show at the terminal's current size.
     pub fn screen(&self) -> String {
         let size = os::terminal_size(&self.master).and_then(Size::usable).unwrap_or(Size::DEFAULT);
-        let (mut model, tape) =
-            (ptyhost_screen::Terminal::new(size, Offset(0), false), Recording(self.raw()));
-        model.scan(&tape.0, &mut Vec::new());
+        let (mut model, tape) = (ptyhost_screen::Terminal::new(size, Offset(0), false), self.raw());
+        model.scan(&tape, &mut Vec::new());
         model.catch_up(&tape, model.scanned());
         model.text(0, false, &Vec::new)
     }

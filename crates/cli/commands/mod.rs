@@ -153,7 +153,7 @@ pub fn job_code(exit: Option<&Exit>) -> Code {
 
 /// How a session ended, in words.
 pub fn ending(exit: Option<&Exit>) -> String {
-    exit.map_or("lost: its host vanished without a record of the end".to_owned(), Exit::to_string)
+    exit.map_or_else(|| format!("lost: {}", crate::listing::VANISHED), Exit::to_string)
 }
 
 /// Says on stderr how a job ended, unless its exit code says it all.

@@ -1,12 +1,11 @@
 //! The screen model's place in a session: repaints, resizes and checkpoints.
 
-use ptyhost_protocol::{
-    Happening, Kind, MAX_TEXT, Offset, ScreenInfo, ScreenOptions, Size, SizeAt,
-};
+use ptyhost_protocol::{Happening, Kind, Offset, ScreenInfo, ScreenOptions, Size, SizeAt};
 use ptyhost_screen::{Finding, Terminal};
 use ptyhost_system::os;
 use ptyhost_system::store::{Replay, StoredCheckpoint, preview, stored_history};
 
+use super::signs::clip;
 use super::{MarkKind, Session};
 use crate::shared::{Blob, Word};
 
@@ -84,11 +83,9 @@ impl Session {
             self.log(Happening::ScreenReset { offset: self.terminal.modelled(), reason });
         }
         self.title_changed = false;
-        let title = self.terminal.title();
-        let title =
-            Some(&title[..title.floor_char_boundary(MAX_TEXT)]).filter(|title| !title.is_empty());
-        if title != self.saved.record.title.as_deref() {
-            self.saved.record.title = title.map(str::to_owned);
+        let title = Some(clip(self.terminal.title())).filter(|title| !title.is_empty());
+        if title != self.saved.record.title {
+            self.saved.record.title = title;
             self.record_soon();
         }
     }

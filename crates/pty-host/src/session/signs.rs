@@ -27,7 +27,8 @@ fn evidence(declared: Declared, id: Option<&str>, text: Option<&str>) -> Work {
     Work { id: id.map(str::to_owned), reason: text.map(clip), ..Work::new(kind) }
 }
 
-fn clip(text: &str) -> String {
+/// A program's own text, cut to the limit that a client's is refused at.
+pub(super) fn clip(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_TEXT)].to_owned()
 }
 

@@ -2,6 +2,7 @@
 # shellcheck shell=bash
 
 set -euo pipefail
+shopt -s inherit_errexit
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 tools=${PTYHOST_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/ptyhost-tools}
@@ -11,11 +12,11 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
-# need COMMAND[:PACKAGE]...: installs the Debian packages of the commands that are missing.
+# need COMMAND[:PACKAGE]...: installs the Debian packages of the commands, or files, that are missing.
 need() {
     local wanted missing=()
     for wanted; do
-        command -v "${wanted%%:*}" >/dev/null || missing+=("${wanted##*:}")
+        command -v "${wanted%%:*}" >/dev/null || [ -f "${wanted%%:*}" ] || missing+=("${wanted##*:}")
     done
     [ ${#missing[@]} = 0 ] && return
     if ! command -v apt-get >/dev/null; then
@@ -42,3 +43,18 @@ need_conda() {
     fi
     PATH=$prefix/bin:$PATH
 }
+
+# build_static ARCH PACKAGE...: builds for Linux with no shared libraries, and prints the folder of the binaries.
+build_static() (
+    target=$1-unknown-linux-gnu
+    if [ "$1" != "$(uname -m)" ]; then
+        debian=${1/x86_64/amd64}
+        need "$1-linux-gnu-gcc:gcc-${1/_/-}-linux-gnu" "/usr/$1-linux-gnu/lib/libc.a:libc6-dev-${debian/aarch64/arm64}-cross" >&2
+        need_conda "$1" rust=1.96.0 "rust-std-$target=1.96.0" >&2
+        linker=(--config "target.$target.linker='$1-linux-gnu-gcc'")
+    fi
+    shift
+    # With a target named, the flag spares the build's own programs, which cannot be static.
+    RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target "$target" "${linker[@]}" "${@/#/--package=}"
+    echo "${CARGO_TARGET_DIR:-target}/$target/release"
+)

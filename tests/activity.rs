@@ -6,7 +6,7 @@ use ptyhost_client::{ErrorCode, StopRequest};
 
 use crate::support::*;
 
-const BASH: &str = "exec bash --norc";
+pub const BASH: &str = "exec bash --norc";
 /// Says that it is idle, runs what it is told to in a child, and otherwise sits in an event loop.
 const AGENT: &str = r#"
 import os, select, subprocess, sys
@@ -17,19 +17,19 @@ while True:
     subprocess.Popen(['sh', '-c', input()])
 "#;
 
-fn kinds(status: &Value) -> Vec<&str> {
+pub fn kinds(status: &Value) -> Vec<&str> {
     status["work"].as_array().unwrap().iter().map(|work| work["kind"].as_str().unwrap()).collect()
 }
 
 /// Waits for an activity with exactly this evidence.
 #[track_caller]
-fn await_activity(world: &World, activity: &str, evidence: &[&str]) -> Value {
+pub fn await_activity(world: &World, activity: &str, evidence: &[&str]) -> Value {
     world.status_when("s", &format!("it is {activity} with {evidence:?}"), |status| {
         status["activity"] == activity && kinds(status) == evidence
     })
 }
 
-fn enter(world: &World, line: &str) {
+pub fn enter(world: &World, line: &str) {
     world.ok(&["send", "s", line, "--enter"]);
 }
 
@@ -102,6 +102,23 @@ fn each_shell_is_idle_at_its_prompt_and_waiting_in_its_read() {
 }
 
 #[test]
+fn bash_is_waiting_when_its_line_editor_reads_an_answer() {
+    let world = World::new();
+    world.start("s", BASH);
+    world.sh("echo 'ask' >asks").ok();
+    for line in ["read -e -p 'Sure? '", "ask() { if :; then read -e; fi; }; ask", ". ./asks"] {
+        await_activity(&world, "idle", &["prompt"]);
+        enter(&world, line);
+        await_activity(&world, "waiting", &["terminal-read"]);
+        enter(&world, "yes");
+    }
+    for line in ["", "# remark", "fi", "alias a=true", "a", "cat <<END\rx\rEND", "sleep 0 & wait"] {
+        enter(&world, line);
+        await_activity(&world, "idle", &["prompt"]);
+    }
+}
+
+#[test]
 fn a_silent_background_job_is_not_parked_until_it_ends() {
     let world = start_held(&[], BASH);
     enter(&world, "sleep 9999 & echo $! >job");
@@ -161,7 +178,7 @@ fn an_event_loop_that_says_nothing_is_not_parked_until_it_reports() {
     let event_loop = "import os, select; select.select([0, os.pipe()[0]], [], [])";
     let world = start_held(&[], &format!("exec python3 -c '{event_loop}'"));
     release(&world);
-    world.status_when("s", "it has started", |status| status["foreground"]["command"] == "python3");
+    world.await_program("s", "python3");
     assert_spared(&world, "working", &["foreground-job"]);
     world.ok(&["report", "idle", "--session", "s"]);
     assert_parked(&world);
@@ -219,6 +236,7 @@ fn prompt_marks_tell_a_prompt_from_a_command() {
 fn idle_and_blocked_lapse_on_input_and_working_does_not() {
     let world = World::new();
     world.start("s", "exec cat");
+    world.await_program("s", "cat");
     let report = |words: &[&str]| world.ok(&[&["report", "--session", "s"], words].concat());
     for (said, activity) in [("idle", "idle"), ("blocked", "waiting")] {
         report(&[said, "which branch?"]);
@@ -245,6 +263,7 @@ fn what_one_job_said_does_not_hold_for_the_next() {
 fn input_that_has_not_been_read_is_work() {
     let world = World::new();
     world.start("s", FOREVER);
+    world.await_program("s", "sleep");
     enter(&world, "typed ahead");
     world.ok(&["report", "idle", "--session", "s"]);
     await_activity(&world, "working", &["declared-idle", "unread-input"]);

@@ -229,6 +229,20 @@ fn the_host_answers_each_query_once_and_in_order_whoever_is_attached() {
 }
 
 #[test]
+fn a_new_program_is_told_its_creators_colours() {
+    let world = World::new();
+    let asks = r"stty raw -echo; printf '\e]11;?\a'; read -rd $'\a' reply; echo ${reply#*;} >>got";
+    for verb in [&["attach", "-c", "s"][..], &["run", "--tty"]] {
+        let mut terminal = world.terminal(80, 24, &[verb, &["--", "bash", "-c", asks]].concat());
+        eventually("it is probed", || terminal.raw().windows(3).any(|bytes| bytes == b"\x1b[c"));
+        terminal.type_in("\x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[?62c");
+        assert_eq!(terminal.exit_code(), 0);
+        assert!(!terminal.raw().windows(4).any(|bytes| bytes == b"1;?\x07"), "it was asked again");
+    }
+    assert_eq!(world.read("got"), "rgb:ffff/ffff/ffff\n".repeat(2));
+}
+
+#[test]
 fn a_terminal_gets_working_defaults_and_keeps_explicit_choices() {
     let world = World::new();
     let report =

@@ -7,7 +7,7 @@ use base64::prelude::*;
 
 use crate::support::*;
 
-fn input(seq: u64, data: impl AsRef<[u8]>) -> Value {
+pub fn input(seq: u64, data: impl AsRef<[u8]>) -> Value {
     json!({"type": "input", "seq": seq, "data": BASE64_STANDARD.encode(data)})
 }
 
@@ -19,7 +19,7 @@ fn has(message: &Value, text: &str) -> bool {
     String::from_utf8_lossy(&data(message)).contains(text)
 }
 
-fn attach(world: &World, options: &[&str]) -> Running {
+pub fn attach(world: &World, options: &[&str]) -> Running {
     let mut frontend = world.spawn(&[&["attach", "s", "--json"], options].concat());
     frontend.lines_until("it is painted", |line| line["last"] == true);
     frontend
@@ -97,6 +97,20 @@ fn a_theme_answers_the_programs_colour_queries() {
     frontend.tell(input(1, "."));
     let answers = "\x1b]10;rgb:1111/2222/3333\x07\x1b]11;rgb:fdfd/f6f6/e3e3\x07";
     eventually("the answers arrive", || world.read("keys") == answers);
+}
+
+#[test]
+fn a_creator_sees_all_of_the_output_live() {
+    let world = World::new();
+    let expected: String = (1..=3000).map(|line| format!("{line}\r\n")).collect();
+    for _ in 0..20 {
+        let mut frontend =
+            world.spawn(&["attach", "-c", "x", "--json", "--", "sh", "-c", "seq 3000; exit 7"]);
+        let lines = frontend.lines_until("it ends", |line| line["type"] == "exit");
+        let output = lines.iter().filter(|line| line["type"] == "output").flat_map(data);
+        assert!(output.eq(expected.bytes()));
+        assert_eq!(frontend.finish().code, 7);
+    }
 }
 
 #[test]

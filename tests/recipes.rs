@@ -52,7 +52,7 @@ fn a_huge_output() {
 fn hooks_hold_a_session_while_any_subagent_works() {
     let world = World::new();
     std::fs::write(world.path("hook"), recipe("Holding while subagents work")).unwrap();
-    let id = world.start("agent", &format!("ptyhost report idle; {FOREVER}"));
+    let id = world.start("agent", "ptyhost report idle; read");
     world.ok(&["wait", "agent", "--idle"]);
     let hook = |event: &str, agent: &str| {
         let input = json!({ "agent_id": agent });

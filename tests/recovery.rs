@@ -243,6 +243,47 @@ fn a_job_and_its_clients_go_on_under_a_killed_or_frozen_keeper() {
 }
 
 #[test]
+fn a_program_whose_first_act_kills_or_freezes_its_parent_keeps_its_output_and_result() {
+    let world = World::new();
+    for signal in ["TERM", "KILL", "STOP"] {
+        for _ in 0..10 {
+            let job = format!("kill -{signal} $PPID; echo still here; exit 3");
+            let ran = world.run(&["run", "--", "sh", "-c", &job]);
+            assert_eq!((ran.code, ran.text().as_str()), (3, "still here\n"), "{}", ran.stderr);
+        }
+    }
+    assert_eq!(world.ok(&["events", "--all"]).matches("started as").count(), 30);
+    eventually("no process is left", || world.processes().is_empty());
+}
+
+#[test]
+fn what_cannot_be_saved_is_refused_and_what_cannot_be_recorded_is_tried_again() {
+    let world = World::new();
+    let id = world.start("s", "exec cat");
+    let server = world.process("s", "server_pid");
+    let limit_files =
+        |size| world.sh(&format!("prlimit --pid {} --fsize={size}:", server.pid)).ok();
+    limit_files("0");
+    for change in
+        [&["hold", "s", "--reason", "x"][..], &["rename", "s", "t"], &["label", "s", "a=1"]]
+    {
+        world.run(change).fails(1, "cannot save");
+    }
+    let status = world.status("s");
+    assert_eq!(json!([status["name"], status["labels"]]), json!(["s", {}]));
+    assert_ne!(status["work"][0]["kind"], "hold");
+    world.run(&["status", "t"]).fails(3, "t");
+
+    world.ok(&["resize", "s", "99x9"]);
+    world.ok(&["wait", "s", "--quiet", "500ms"]);
+    limit_files("unlimited");
+    let record = format!("state/sessions/{id}/record");
+    eventually("the record is written", || world.read(&record).contains(r#""cols":99"#));
+    kill_server(&world);
+    assert_eq!(world.status("s")["cols"], 99);
+}
+
+#[test]
 fn a_stop_works_under_a_killed_or_frozen_keeper_and_says_how_far_it_saw() {
     for (fault, coverage) in [(SIGKILL, "partial"), (SIGSTOP, "full")] {
         let world = World::new();
@@ -316,17 +357,41 @@ fn a_background_job_that_lost_its_host_can_still_be_killed() {
     assert!(!is_alive(&program));
 }
 
+fn crash(server: &Identity) {
+    signal(server, SIGABRT);
+    eventually("it has crashed", || !is_alive(server));
+}
+
+#[test]
+fn crashes_that_the_output_did_not_cause_cost_no_screen() {
+    let world = World::new();
+    world.start("s", "seq 100; read");
+    world.await_output("s", "^100");
+    let screen = world.ok(&["screen", "s", "--history", "999"]);
+    for _ in 0..3 {
+        crash(&world.process("s", "server_pid"));
+        assert_eq!(world.ok(&["screen", "s", "--history", "999"]), screen);
+    }
+}
+
 #[test]
 fn output_that_two_servers_crashed_on_is_passed_over() {
     let world = World::new();
-    world.start("s", "echo poison; read; echo later; read");
+    let id = world.start("s", "echo poison; read; echo later; read");
     world.await_output("s", "poison");
+    let mut server = world.process("s", "server_pid");
+    // A checkpoint that cannot be opened keeps each new server in its replay until it is crashed.
+    world.sh(&format!("mkfifo state/sessions/{id}/checkpoint")).ok();
     for _ in 0..2 {
-        let server = world.process("s", "server_pid");
-        assert!(world.ok(&["screen", "s"]).contains("poison"));
-        signal(&server, SIGABRT);
-        eventually("it has crashed", || !is_alive(&server));
+        crash(&server);
+        server = until("the next is in its replay", || {
+            let is_opening = |pid| world.read(&format!("/proc/{pid}/wchan")).contains("partner");
+            let mut all = world.processes().into_iter();
+            all.find(|stat| stat.name == "ptyhost-server" && is_opening(stat.pid))
+        })
+        .identity();
     }
+    crash(&server);
     assert_eq!(world.ok(&["screen", "s"]), "");
     assert_eq!(world.events("s", "screen-reset")[0]["offset"], "poison\r\n".len());
     world.ok(&["send", "s", "--enter"]);
@@ -343,9 +408,7 @@ fn servers_that_keep_dying_never_cost_the_job() {
     let run = world.spawn(&["run", "--name", "s", "--", "bash", "-c", BUSY]);
     eventually("it prints", || !run.stdout().is_empty());
     for _ in 0..9 {
-        let server = world.process("s", "server_pid");
-        signal(&server, SIGABRT);
-        eventually("it has crashed", || !is_alive(&server));
+        crash(&world.process("s", "server_pid"));
     }
     let (expected, ran) = (end_busy(&world), run.finish());
     assert_eq!((ran.code, ran.text()), (7, expected));

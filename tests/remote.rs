@@ -1,124 +1,6 @@
 //! `--on` and `--via`, against a real sshd on a loopback port.
 
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
-use std::process::Child;
-use std::sync::{Arc, Mutex};
-
 use crate::support::*;
-
-/// Makes the keys, the settings of both ends, and an `ssh` that reads only those.
-const SET_UP: &str = r#"
-set -e
-for key in host user stranger; do ssh-keygen -q -t ed25519 -N '' -f $key; done
-cat >sshd_config <<END
-HostKey $T/host
-AuthorizedKeysFile $T/user.pub
-AuthenticationMethods publickey
-StrictModes no
-PermitUserRC no
-SetEnv T=$T HOME=$T PTYHOST_DIR=$T/far PATH=$T/bin:/usr/bin:/bin
-END
-echo "box $(cat host.pub)" >known_hosts
-cat >ssh_config <<END
-Host locked
-  IdentityFile $T/stranger
-Host box
-  IdentityFile $T/user
-Host *
-  HostName 127.0.0.1
-  Port $PORT
-  HostKeyAlias box
-  UserKnownHostsFile $T/known_hosts
-  IdentitiesOnly yes
-  BatchMode yes
-  KexAlgorithms curve25519-sha256
-END
-mkdir bin
-ln -s "$(command -v ptyhost)" bin/ptyhost
-printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$(command -v ssh)" $T/ssh_config >bin/ssh
-chmod +x bin/ssh
-# Run by root, sshd wants the empty directory that its service would have made.
-[ $(id -u) != 0 ] || mkdir -p /run/sshd
-"#;
-
-/// The machine `box`. Each connection to its port gets an sshd of its own, as under inetd, so the
-/// test holds every link and can cut it.
-struct Machine {
-    world: World,
-    port: u16,
-    links: Arc<Mutex<Links>>,
-}
-
-#[derive(Default)]
-struct Links {
-    open: Vec<(TcpStream, Child)>,
-    down: bool,
-    closed: bool,
-}
-
-impl Machine {
-    fn new() -> Machine {
-        let (mut world, listener) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let port = listener.local_addr().unwrap().port();
-        world.sh(&format!("PORT={port}{SET_UP}")).ok();
-        world.binary = world.path("bin/ptyhost");
-        let mut sshd = world.program("/usr/sbin/sshd");
-        sshd.args(["-i", "-E", "sshd.log", "-f"]).arg(world.path("sshd_config"));
-        let links = Arc::new(Mutex::new(Links::default()));
-        let shared = links.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().map(Result::unwrap) {
-                let mut links = shared.lock().unwrap();
-                let end = || OwnedFd::from(stream.try_clone().unwrap());
-                if links.closed {
-                    return;
-                } else if !links.down {
-                    let child = sshd.stdin(end()).stdout(end()).spawn().expect("OpenSSH's sshd");
-                    links.open.push((stream, child));
-                }
-            }
-        });
-        Machine { world, port, links }
-    }
-
-    /// Cuts every link, and turns new ones away.
-    fn cut(&self) {
-        let mut links = self.links.lock().unwrap();
-        links.down = true;
-        for (stream, mut sshd) in links.open.drain(..) {
-            let _ = stream.shutdown(Shutdown::Both);
-            sshd.wait().unwrap();
-        }
-    }
-
-    fn mend(&self) {
-        self.links.lock().unwrap().down = false;
-    }
-
-    fn spawn(&self, args: &[&str]) -> Running {
-        self.world.spawn(&[&["--on", "box"], args].concat())
-    }
-
-    #[track_caller]
-    fn ok(&self, args: &[&str]) -> String {
-        self.spawn(args).finish().ok()
-    }
-
-    /// Runs `ptyhost WORDS` as someone who sits at that machine.
-    #[track_caller]
-    fn there(&self, words: &str) -> String {
-        self.world.sh(&format!("PTYHOST_DIR=$T/far ptyhost {words}")).ok()
-    }
-}
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        self.cut();
-        self.links.lock().unwrap().closed = true;
-        let _ = TcpStream::connect(("127.0.0.1", self.port));
-    }
-}
 
 #[track_caller]
 fn assert_every_verb_works(world: &World, route: [&str; 2]) {
@@ -269,6 +151,62 @@ fn logs_wait_and_run_lose_nothing_to_a_cut_link() {
     assert_eq!([run.code, logs.code, wait.code, events.code], [9, 0, 9, 0], "{}", wait.stderr);
     assert_eq!([run.text(), logs.text()], [&whole[..]; 2]);
     assert_eq!(events.text().trim(), machine.there("events s --json"));
+}
+
+#[test]
+fn a_job_that_is_not_recorded_and_ends_while_the_link_is_down_loses_nothing() {
+    let machine = Machine::new();
+    let script = "echo up; until [ -e $T/go ]; do sleep 0.02; done; seq 20000; exit 9";
+    let run = machine.spawn(&["run", "--name", "s", "--no-record", "--", "sh", "-c", script]);
+    eventually("it runs", || !run.stdout().is_empty());
+    // The host then takes all of the output for delivered, though it is only on its way.
+    let ssh = machine.world.processes().into_iter().find(|stat| stat.name == "ssh").unwrap();
+    signal(&ssh.identity(), SIGSTOP);
+    machine.world.sh("touch go; PTYHOST_DIR=$T/far ptyhost wait s").fails(9, "");
+    machine.cut();
+    signal(&ssh.identity(), SIGKILL);
+    machine.world.start("clock", FOREVER);
+    machine.world.ok(&["wait", "clock", "--quiet", "1s"]);
+    machine.mend();
+
+    let ran = run.finish();
+    assert!(
+        ran.code == 9 && ran.stdout == machine.world.sh("echo up; seq 20000").stdout,
+        "{}",
+        ran.stderr
+    );
+    machine.there("rm s");
+}
+
+#[test]
+fn the_reader_behind_a_silent_link_gives_way_to_its_successor() {
+    let machine = Machine::new();
+    let script = "echo up; until [ -e $T/go ]; do sleep 0.02; done; seq 500000";
+    let run = machine.spawn(&["run", "--log-limit", "64k", "--", "sh", "-c", script]);
+    eventually("it runs", || !run.stdout().is_empty());
+    let is_bridge = |stat: &ptyhost_system::process::Stat| {
+        stat.name == "ptyhost" && ptyhost_system::os::arguments(stat.pid).ends_with(b"bridge\0")
+    };
+    signal(&machine.world.processes().into_iter().find(is_bridge).unwrap().identity(), SIGSTOP);
+    machine.world.sh("touch go").ok();
+    assert!(run.finish().ok() == machine.world.sh("echo up; seq 500000").ok());
+}
+
+#[test]
+fn what_is_typed_at_a_silent_link_arrives_whole_after_a_key_that_was_lost() {
+    let machine = Machine::new();
+    machine.there("new s -- sh -c 'stty raw -echo; echo READY; exec cat >got'");
+    let mut terminal = machine.world.terminal(80, 24, &["--on", "box", "attach", "s"]);
+    terminal.await_text("READY");
+    let status: Value = serde_json::from_str(&machine.there("status s --json")).unwrap();
+    let bridge = identity(&status["clients"][0]["pid"]);
+    signal(&bridge, SIGSTOP);
+    terminal.type_in("?");
+    terminal.await_text("the link dropped");
+    terminal.type_in("rm x");
+    eventually("it is read", || ptyhost_system::os::unread_bytes(&terminal.slave) == 0);
+    signal(&bridge, SIGKILL);
+    eventually("it arrives", || machine.world.read("got") == "rm x");
 }
 
 #[test]

@@ -141,6 +141,39 @@ fn ctrl_c_goes_to_the_job() {
 }
 
 #[test]
+fn with_a_terminal_the_job_gets_this_ones_keys_and_size() {
+    let world = World::new();
+    let job = r#"echo ready; read a; echo "got $a"; until [ "$(stty size)" = '9 50' ]; do sleep .02; done
+        trap 'exit 5' INT; echo resized; read b"#;
+    let mut terminal = world.terminal(80, 24, &["run", "--tty", "--", "sh", "-c", job]);
+    terminal.await_text("ready");
+    terminal.type_in("y\r");
+    terminal.await_text("ready\ny\ngot y");
+    terminal.resize(50, 9);
+    terminal.await_text("resized");
+    terminal.type_in("\x03");
+    assert_eq!(terminal.exit_code(), 5);
+    let modes = nix::sys::termios::tcgetattr(&terminal.slave).unwrap().local_flags;
+    assert!(modes.contains(nix::sys::termios::LocalFlags::ICANON));
+}
+
+#[test]
+fn a_line_too_long_for_a_terminal_is_piped_through_one_whole() {
+    let world = World::new();
+    world.sh("seq -s, 30000 | tee in | ptyhost run --tty -- sh -c 'cat >got'").ok();
+    assert!(world.read("got") == world.read("in"));
+}
+
+#[test]
+fn a_process_substitution_reaches_the_job_or_is_refused() {
+    let world = World::new();
+    assert_eq!(world.sh("ptyhost run cat <(echo hi) <(echo there)").ok(), "hi\nthere");
+    assert_eq!(world.sh("zsh -fc 'ptyhost run --tty cat <(echo hi)'").ok(), "hi");
+    world.sh("ptyhost --via env run cat <(echo hi)").fails(2, "cannot reach another machine");
+    world.sh("ptyhost exec s -- cat <(echo hi)").fails(2, "quote the script");
+}
+
+#[test]
 fn the_journal_keeps_its_limit_and_names_what_it_dropped() {
     let world = World::new();
     for (name, options, limit) in [

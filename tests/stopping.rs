@@ -136,6 +136,22 @@ fn a_stop_spares_a_nested_session_whichever_keeper_has_died() {
 }
 
 #[test]
+fn an_outsider_that_has_copied_the_sessions_id_is_spared() {
+    for dead in [&["keeper_pid"][..], &["keeper_pid", "server_pid"]] {
+        let world = World::new();
+        let job = format!("setsid -f sh -c 'echo $$ >insider; exec sleep 9999'; {FOREVER}");
+        let id = world.start_with("s", &["--no-tty"], &job);
+        let outside = "setsid -f sh -c 'echo $$ >outsider; exec sleep 9999' >/dev/null 2>&1";
+        world.sh(&format!("PTYHOST_SESSION={id} {outside}")).ok();
+        let processes = ["insider", "outsider"].map(|name| world.pid_in(name));
+        let host: Vec<_> = dead.iter().map(|field| world.process("s", field)).collect();
+        host.iter().for_each(|process| signal(process, SIGKILL));
+        world.ok(&["kill", "s"]);
+        assert_eq!(processes.each_ref().map(is_alive), [false, true]);
+    }
+}
+
+#[test]
 fn a_kill_from_inside_completes_and_is_recorded() {
     let world = World::new();
     world.start(
@@ -310,5 +326,19 @@ mod as_root {
         let status = world.status("s");
         signal(&identity(&status["exit"]["survivors"][0]["pid"]), SIGKILL);
         world.await_gone("s");
+    }
+
+    #[test]
+    fn a_program_that_outlived_a_stop_is_recorded_as_ending_by_itself() {
+        let world = World::new();
+        let become_another =
+            ["setpriv", "--reuid", &NOBODY.to_string(), "sh", "-c", "read x; exit 7"];
+        let mut new = world.program("setpriv");
+        new.args(["--bounding-set=-kill", "ptyhost", "new", "s", "--"]).args(become_another);
+        Running::start(&mut new).finish().ok();
+        world.await_program("s", "sh");
+        world.run(&["kill", "s", "--grace", "0s"]).fails(1, "survived");
+        world.ok(&["send", "s", "--enter"]);
+        assert_eq!(pick(&world.await_gone("s")["exit"], "cause code"), json!(["exited", 7]));
     }
 }

@@ -45,6 +45,53 @@ fn a_deleted_state_directory_is_put_back_with_the_output_and_displaces_nobody() 
 }
 
 #[test]
+fn a_renamed_state_directory_is_put_back() {
+    for moved in ["state", ".local/state/ptyhost", ".local/state/ptyhost/*"] {
+        let world = World::new();
+        let setting = if moved == "state" { "" } else { "unset PTYHOST_DIR;" };
+        let run = |words: &str| world.sh(&format!("{setting} ptyhost {words}"));
+        run("new s -- sh -c 'echo here; read x'").ok();
+        run("wait s --quiet 1s").ok();
+        world.sh(&format!("for path in {moved}; do mv $path $path.old; done")).ok();
+        eventually("it is put back", || run("logs s").text() == "here\n");
+        run("kill s").ok();
+    }
+}
+
+#[test]
+fn removing_a_session_takes_its_words_out_of_the_shared_log_and_moves_no_cursor() {
+    let world = World::new();
+    let script = r"printf '\e]9;%s\a' $W; ptyhost report blocked $W; echo ready; read";
+    world.start_with("s", &["--env", "W=canary"], script);
+    world.start("other", FOREVER);
+    world.await_output("s", "ready");
+    world.ok(&["label", "s", "canary=canary"]);
+    world.ok(&["hold", "s", "--reason", "canary"]);
+    world.ok(&["label", "other", "kept=yes"]);
+    world.ok(&["kill", "s", "--reason", "canary"]);
+    let outline = || -> Vec<Value> {
+        let entry = |line| pick(&serde_json::from_str(line).unwrap(), "cursor kind session at");
+        world.ok(&["events", "--all", "--json"]).lines().map(entry).collect()
+    };
+    let before = outline();
+    world.ok(&["rm", "s"]);
+    assert_eq!(world.sh("grep -rls canary state").text(), "");
+    assert_eq!(outline()[..before.len()], before);
+    let rest = world.ok(&["events", "--all", "--json", "--from", &before[2][0].to_string()]);
+    assert!(rest.lines().count() == before.len() - 2 && rest.contains("kept"), "{rest}");
+}
+
+#[test]
+fn a_session_counts_for_the_blocks_that_it_takes() {
+    let world = World::new();
+    let id = world.start("s", "echo hi");
+    world.await_gone("s");
+    let on_disk = world.sh(&format!("du -sB1 state/sessions/{id} | cut -f1")).ok();
+    let folder = ptyhost_system::store::Folder::at(world.folder(&id)).unwrap();
+    assert!(folder.stored_bytes() >= on_disk.parse().unwrap());
+}
+
+#[test]
 fn offsets_never_go_back_when_the_journal_is_lost_with_its_server() {
     let world = World::new();
     let id = world.start("s", "echo first; read -s; echo second; read");
@@ -241,39 +288,6 @@ fn doctor_passes_a_sound_set_up_and_says_how_to_mend_a_broken_one() {
     assert!(ran.code == 1 && ran.text().contains("set PTYHOST_DIR"), "{}", ran.text());
 }
 
-/// A world with a user manager's socket, and a `systemd-run` that notes its arguments.
-fn start_under_systemd(ending: &str) -> (World, String) {
-    let world = World::new();
-    let script = format!(
-        r#"mkdir -p mock run/systemd; >run/systemd/private
-        printf '%s\n' '#!/bin/bash' 'echo "$@" >>$T/asked' 'while [[ $1 = --* ]]; do shift; done' '{ending}' >mock/systemd-run
-        chmod +x mock/systemd-run
-        PATH=$T/mock:$PATH XDG_RUNTIME_DIR=$T/run ptyhost new s -- sh -c 'echo ${{SCOPE-none}} >>scope; read x'"#
-    );
-    let id = world.sh(&script).ok();
-    (world, id)
-}
-
-#[test]
-fn under_systemd_a_session_takes_a_scope_of_its_own() {
-    let (world, id) = start_under_systemd(r#"SCOPE=own exec "$@""#);
-    assert!(
-        world
-            .read("asked")
-            .starts_with(&format!("--user --scope --quiet --collect --unit=ptyhost-{id} "))
-    );
-    assert_eq!(world.await_file("scope"), "own");
-}
-
-#[test]
-fn a_session_starts_once_without_a_scope_if_systemd_refuses_one() {
-    let (world, _) = start_under_systemd("exit 1");
-    assert_eq!(
-        (world.read("asked").lines().count(), world.await_file("scope").as_str()),
-        (1, "none")
-    );
-}
-
 #[test]
 fn a_session_outlives_a_hang_up_and_a_kill_of_its_launchers_group() {
     let world = World::new();
@@ -344,6 +358,33 @@ mod as_root {
     }
 
     #[test]
+    fn ended_sessions_give_up_their_output_for_room_and_keep_their_results() {
+        let (world, _holder) = small_disk();
+        let filling =
+            world.run(&["run", "--name", "first", "--", "sh", "-c", "seq 1000000; exit 7"]);
+        assert_eq!(filling.code, 7);
+        world.await_gone("first");
+        assert_eq!(world.ok(&["run", "--", "echo", "hi"]), "hi");
+        assert_eq!(world.status("first")["exit"]["code"], 7);
+
+        world.ok(&["run", "--name", "second", "--", "seq", "100000"]);
+        world.await_gone("second");
+        world.ok(&["run", "--name", "third", "--", "seq", "100000"]);
+        assert_eq!(world.await_gone("third")["recording"], "disk");
+        assert!(world.run(&["logs", "third", "--raw"]).stdout == world.sh("seq 100000").stdout);
+    }
+
+    #[test]
+    fn a_result_that_outgrows_its_record_on_a_full_disk_is_kept() {
+        let (world, _holder) = small_disk();
+        world.start("s", "for job in $(seq 100); do sleep 9999 & done; echo ready; wait");
+        world.await_output("s", "ready");
+        world.sh("cat /dev/zero >$PTYHOST_DIR/filler").fails(1, "No space");
+        world.ok(&["kill", "s", "--reason", "no room"]);
+        assert_eq!(world.await_gone("s")["exit"]["reason"], "no room");
+    }
+
+    #[test]
     fn recording_resumes_when_there_is_room_again() {
         let (world, _holder) = small_disk();
         world.start_with(
@@ -360,6 +401,9 @@ mod as_root {
         world.await_output("s", "^100000$");
         assert_eq!(world.status("s")["recording"], "disk");
         kill_server(&world);
+        assert!(world.run(&["logs", "s", "--raw"]).stdout == world.sh("seq 100000").stdout);
+        world.ok(&["kill", "s"]);
+        world.await_gone("s");
         assert!(world.run(&["logs", "s", "--raw"]).stdout == world.sh("seq 100000").stdout);
     }
 

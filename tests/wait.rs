@@ -107,6 +107,98 @@ fn a_port_holds_once_it_accepts() {
 }
 
 #[test]
+fn a_listener_that_was_there_first_does_not_count_and_one_that_a_stranger_opens_later_does() {
+    let world = World::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let wait = ["wait", "s", "--port", &address.port().to_string()];
+    world.start("s", "read; exit 1");
+    world.run(&[&wait[..], &["--timeout", "300ms"]].concat()).fails(124, "timed out");
+    let waiter = world.spawn(&wait);
+    world.ok(&["send", "s", "--enter"]);
+    waiter.finish().fails(1, "ended first");
+
+    world.start("s", FOREVER);
+    drop(listener);
+    // Another test's child may have the old socket until its exec.
+    let _published = until("the port is free", || std::net::TcpListener::bind(address).ok());
+    assert_eq!(world.ok(&wait), "port");
+}
+
+#[test]
+fn the_listener_of_an_earlier_session_does_not_count_however_late_it_opens() {
+    let world = World::new();
+    let server = "import socket; input(); s = socket.create_server(('127.0.0.1', 0))
+print(s.getsockname()[1], file=open('port', 'w'), flush=True); input()";
+    world.ok(&["new", "first", "--", "python3", "-c", server]);
+    world.ok(&["wait", "first", "--input"]);
+    world.start("second", FOREVER);
+    world.ok(&["send", "first", "--enter"]);
+    let port = world.await_file("port");
+    assert_eq!(world.ok(&["wait", "first", "--port", &port]), "port");
+    world.run(&["wait", "second", "--port", &port, "--timeout", "300ms"]).fails(124, "timed out");
+}
+
+/// Starts a wait for `^READY`, freezes it once it is reading, and lets a flood with that line begin.
+fn freeze_a_wait_in_a_flood(world: &World) -> Running {
+    let flood = "yes 0123456789012345678901234567890123456789 | head -n 100000";
+    let job = format!("read; {flood}; echo READY; {flood}; echo $$ >done; read");
+    world.start_with("s", &["--no-tty", "--stdin", "--log-limit", "1MiB"], &job);
+    let waiter = world.spawn(&["wait", "s", "--for", "^READY"]);
+    // Heartbeats are all that it is sent, and the first comes a second after it has connected.
+    let bytes_read = || {
+        let counts = world.read(&format!("/proc/{}/io", waiter.child.id()));
+        counts.lines().next().unwrap().to_owned()
+    };
+    world.ok(&["wait", "s", "--quiet", "1s"]);
+    let before = bytes_read();
+    eventually("it hears a heartbeat", || bytes_read() != before);
+    world.ok(&["wait", "s", "--quiet", "1s"]);
+    signal(&waiter.identity(), SIGSTOP);
+    world.ok(&["send", "s", "--enter"]);
+    waiter
+}
+
+#[test]
+fn a_slow_wait_misses_no_line_in_a_flood() {
+    let world = World::new();
+    let waiter = freeze_a_wait_in_a_flood(&world);
+    world.ok(&["wait", "s", "--quiet", "500ms"]);
+    signal(&waiter.identity(), SIGCONT);
+    let ran = waiter.finish();
+    assert_eq!((ran.code, ran.text().as_str(), ran.stderr.as_str()), (0, "READY\n", ""));
+}
+
+#[test]
+fn a_frozen_wait_does_not_hold_the_job_up_for_ever_and_reports_what_it_missed() {
+    let world = World::new();
+    let waiter = freeze_a_wait_in_a_flood(&world);
+    world.await_file("done");
+    world.ok(&["send", "s", "--enter"]);
+    signal(&waiter.identity(), SIGCONT);
+    waiter.finish().fails(1, "gap: ");
+    let late = world.run(&["wait", "s", "--from", "0", "--for", "^READY", "--json"]).stdout;
+    assert_eq!(serde_json::from_slice::<Value>(&late).unwrap()["gap"]["from"], 0);
+}
+
+#[test]
+fn a_wait_that_times_out_on_a_frozen_host_invents_no_offset() {
+    let world = World::new();
+    world.start("s", "echo one; read");
+    world.await_output("s", "one");
+    let host = ["keeper_pid", "server_pid"].map(|field| world.process("s", field));
+    host.iter().for_each(|process| signal(process, SIGSTOP));
+    let wait = |options: &[&str]| {
+        let ran = world.run(&[&["wait", "s", "--json", "--timeout", "10ms"], options].concat());
+        assert_eq!(ran.code, 124);
+        serde_json::from_slice::<Value>(&ran.stdout).unwrap()
+    };
+    assert_eq!(wait(&["--idle"])["next"], "one\r\n".len());
+    assert_eq!(wait(&["--for", "x", "--from", "2"])["next"], 2);
+    assert_eq!(wait(&["--for", "x"])["error"]["code"], "timed-out");
+}
+
+#[test]
 fn a_wait_carries_on_across_a_server_crash() {
     let world = World::new();
     world.start("s", "printf 'first half'; read -rs; echo ', second half'; read -r; exit 3");

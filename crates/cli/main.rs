@@ -20,13 +20,13 @@ use ptyhost_client::{Error, ErrorCode};
 
 fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
+    trace();
     // Before anything else, so that a host's memory holds nothing of the command line's.
     if let [_, verb, folder] = &words[..]
         && verb == ptyhost_host::VERB
     {
-        return ptyhost_host::main(folder.into(), trace);
+        return ptyhost_host::main(folder.into());
     }
-    trace();
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(error)

@@ -2,6 +2,8 @@
 //! no process behind.
 
 mod child;
+mod machine;
+mod seccomp;
 mod terminal;
 mod xterm;
 
@@ -14,10 +16,12 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 pub use child::{Ran, Running};
+pub use machine::Machine;
 pub use nix::sys::signal::Signal::{self, *};
 use ptyhost_client::Client;
 pub use ptyhost_protocol::{Identity, Pid};
 use ptyhost_system::{os, process};
+pub use seccomp::refusing;
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
 pub use xterm::{lines_of, node_file, xterm};
@@ -98,6 +102,7 @@ pub struct World {
 
 impl World {
     pub fn new() -> World {
+        seccomp::refuse_as_asked();
         let root = tempfile::Builder::new().prefix("ptyhost-").tempdir().unwrap();
         World { state: root.path().join("state"), binary: BINARY.into(), user: None, root }
     }
@@ -217,6 +222,12 @@ impl World {
             &self.status_when(session, "it answers", |status| status["liveness"] == "responsive")
                 [field],
         )
+    }
+
+    /// Waits until the session's foreground job is this program, as after a script's `exec`.
+    #[track_caller]
+    pub fn await_program(&self, session: &str, program: &str) {
+        self.status_when(session, program, |status| status["foreground"]["command"] == program);
     }
 
     /// Waits for a line of the session's output to match.

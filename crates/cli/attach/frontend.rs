@@ -15,13 +15,19 @@ use crate::outlet::{Outlet, bounded_line, inlet, reader_gone};
 const MAX_LINE: u64 = 8 << 20;
 /// How many errors wait for the first repaint, or for a slow frontend, before stdin is not read.
 const MAX_ERRORS: usize = 64;
-/// How long a detach waits for the first repaint, and for earlier input to be acknowledged.
-const DETACH_WAIT: Duration = Duration::from_secs(2);
+/// How long a detach waits for the first repaint, and for the program to take more of the earlier
+/// input. Stdin is left unread for a program that has stopped reading no longer than this, too.
+const STALL_WAIT: Duration = Duration::from_secs(2);
+/// How much input is queued, so that the messages behind it can be read.
+const MAX_QUEUED: usize = 64 << 20;
 
-pub async fn attach(session: &Session, options: ViewOptions) -> Result<Code> {
-    let outlet = Outlet::open();
+pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -> Result<Code> {
+    let (outlet, mut view) = (Outlet::open(), session.view(options));
+    if is_creator {
+        view.claim();
+    }
     let code = tokio::select! {
-        code = relay(session.view(options), &outlet) => code,
+        code = relay(view, &outlet) => code,
         () = reader_gone() => Ok(0),
     };
     if let Err(error) = &code {
@@ -36,15 +42,17 @@ async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
     let mut lines = inlet(|stdin| bounded_line(stdin, MAX_LINE));
     // Lines wait here while the frontend is slow, so that its own messages are still taken.
     let (mut waiting, mut errors) = (None::<Bytes>, Vec::new());
-    let (mut code, mut painted, mut leaving) = (None, false, None::<(Instant, &str)>);
+    let (mut code, mut painted, mut leaving) = (None, false, None);
+    let mut stall = Stall::new(&view);
     loop {
+        let is_stalled = stall.has_lasted(&view);
         waiting = waiting.or_else(|| (painted && !errors.is_empty()).then(|| errors.remove(0)));
         if waiting.is_none() {
             if let Some(code) = code {
                 return Ok(code);
             }
-            if let Some((_, reason)) = leaving
-                .filter(|&(by, _)| (painted && view.unacknowledged() == 0) || Instant::now() >= by)
+            if let Some(reason) =
+                leaving.filter(|_| (painted && view.unacknowledged() == 0) || is_stalled)
             {
                 let unknown =
                     view.outstanding().into_iter().map(|seq| Out::DeliveryUnknown { seq });
@@ -53,14 +61,15 @@ async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
                     (Some(last.flat_map(|message| message.line()).collect()), Some(0));
             }
         }
-        let takes_input = leaving.is_none() && view.has_room() && errors.len() < MAX_ERRORS;
+        let is_held_up = view.unacknowledged() >= MAX_QUEUED && !is_stalled;
+        let takes_input = leaving.is_none() && !is_held_up && errors.len() < MAX_ERRORS;
         let is_blocked = waiting.is_some();
         tokio::select! {
             biased;
             line = lines.recv(), if takes_input => match line.map(|line| obey(line, &mut view)) {
                 Some(Ok(true)) => {}
-                Some(Ok(false)) => leaving = Some((Instant::now() + DETACH_WAIT, "the frontend asked")),
-                None => leaving = Some((Instant::now() + DETACH_WAIT, "stdin ended")),
+                Some(Ok(false)) => (leaving, stall) = (Some("the frontend asked"), Stall::new(&view)),
+                None => (leaving, stall) = (Some("stdin ended"), Stall::new(&view)),
                 Some(Err(message)) => errors.push(Out::Error { error: &Error::usage(message) }.line()),
             },
             permit = outlet.pieces.reserve(), if is_blocked => match (permit, waiting.take()) {
@@ -78,8 +87,27 @@ async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
                 };
                 waiting = Some(line(&event));
             }
-            () = sleep_until(leaving.map_or_else(Instant::now, |(by, _)| by)), if leaving.is_some() && !is_blocked => {}
+            () = sleep_until(stall.until), if (leaving.is_some() || is_held_up) && !is_blocked => {}
         }
+    }
+}
+
+/// Tells when the program has taken no input for a while.
+struct Stall {
+    queued: usize,
+    until: Instant,
+}
+
+impl Stall {
+    fn new(view: &View) -> Stall {
+        Stall { queued: view.unacknowledged(), until: Instant::now() + STALL_WAIT }
+    }
+
+    fn has_lasted(&mut self, view: &View) -> bool {
+        if view.unacknowledged() != self.queued {
+            *self = Stall::new(view);
+        }
+        Instant::now() >= self.until
     }
 }
 
@@ -104,6 +132,13 @@ fn obey(
         format!("malformed JSON message: {error:.200}", error = error.to_string())
     })?;
     match message {
+        // Room is left for a key, so that Ctrl-C still gets through.
+        In::Input { seq, data } if data.len() > 1 && view.unacknowledged() >= MAX_QUEUED => {
+            return Err(format!(
+                "input {seq} was dropped: the program has stopped reading, with {MAX_QUEUED} bytes queued"
+            ));
+        }
+        In::Discard => view.discard_input(),
         In::Input { seq, data } => view.input(seq, data),
         In::Resize(size) => view.resize(size),
         In::Theme { foreground, background } => {
@@ -129,6 +164,7 @@ fn line(event: &ViewEvent) -> Bytes {
         ViewEvent::Resized(size) => Out::Resized(size),
         ViewEvent::Ack(seq) => Out::Ack { seq },
         ViewEvent::DeliveryUnknown(seq) => Out::DeliveryUnknown { seq },
+        ViewEvent::Discarded(seq) => Out::Discarded { seq },
         ViewEvent::Liveness { state, output_since_attach } => {
             Out::Liveness { state, output_since_attach }
         }

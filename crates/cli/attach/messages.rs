@@ -33,6 +33,9 @@ pub enum Out<'a> {
     DeliveryUnknown {
         seq: u64,
     },
+    Discarded {
+        seq: u64,
+    },
     Liveness {
         state: Liveness,
         output_since_attach: bool,
@@ -100,6 +103,7 @@ pub enum In {
         foreground: Option<Colour>,
         background: Option<Colour>,
     },
+    Discard,
     Repaint,
     Shown {
         offset: Offset,

@@ -11,10 +11,10 @@ use std::io::IsTerminal;
 use clap::Args;
 use ptyhost_client::protocol::ScreenOptions;
 use ptyhost_client::{Error, ErrorCode, Key, Result, Session, Spec, State, ViewOptions};
-pub use terminal::{Left, attach_terminal};
+pub use terminal::{Left, Manner, attach_terminal};
 pub use tty::reset;
 
-use crate::commands::{Code, Context, ending, job_code};
+use crate::commands::{Code, Context, ending, job_code, warn_of_peril};
 use crate::options::Options;
 use crate::print;
 
@@ -70,6 +70,12 @@ impl Attach {
                 "attach needs a terminal on stdin and stdout: use --json, `logs -f` or `screen`",
             )
         };
+        let mut is_creator = false;
+        let create = async |spec| {
+            let started = context.client.start_viewed(self.options.apply(spec, context)?).await?;
+            is_creator = started.created;
+            Ok(context.client.session(started.id))
+        };
         let session = match (self.session, self.create) {
             (_, true) if !is_terminal && !context.json => return Err(needs_terminal()),
             (Some(name), true) => {
@@ -80,18 +86,13 @@ impl Attach {
                 };
                 match context.find(&name).await {
                     Ok(session) if session.id().as_str() == name => session,
-                    _ => context.client.start(self.options.apply(spec, context)?).await?,
+                    _ => create(spec).await?,
                 }
             }
             (Some(name), false) => context.find(&name).await?,
-            (None, create) => match only_running(context).await? {
+            (None, may_create) => match only_running(context).await? {
                 Some(session) => session,
-                None if create => {
-                    context
-                        .client
-                        .start(self.options.apply(Spec::terminal(self.command), context)?)
-                        .await?
-                }
+                None if may_create => create(Spec::terminal(self.command)).await?,
                 None => {
                     return Err(ErrorCode::NoSuchSession
                         .because("no session is running: `ptyhost attach -c NAME` starts one"));
@@ -102,11 +103,16 @@ impl Attach {
             (self.history, self.read_only, self.detach_others);
         let options =
             ViewOptions { size, history, read_only, detach_others, ..ViewOptions::default() };
+        if is_creator {
+            warn_of_peril(&session).await;
+        }
         if context.json {
-            return frontend::attach(&session, options).await;
+            return frontend::attach(&session, options, is_creator).await;
         }
         let left = match is_terminal {
-            true => attach_terminal(&session, options, key).await?,
+            true => {
+                attach_terminal(&session, options, Manner { key, is_creator, shows: true }).await?
+            }
             false => match session.status().await? {
                 status if status.state == State::Running => return Err(needs_terminal()),
                 status => Left::AlreadyEnded(status.exit.map(Box::new)),

@@ -2,6 +2,7 @@
 //! so the user's own scrollback, search and selection work.
 
 use std::future::poll_fn;
+use std::io::IsTerminal;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -28,7 +29,20 @@ const FLUSH_WAIT: Duration = Duration::from_millis(200);
 /// How much is typed ahead for a host or a program that is not taking it. The rest is dropped,
 /// and the user told: reading on is what keeps the detach key working.
 const MAX_TYPED_AHEAD: usize = 64 << 20;
+/// How long a new session's output waits for a terminal that does not answer the probe.
+const THEME_WAIT: Duration = Duration::from_millis(300);
 const CTRL_C: u8 = 0x03;
+
+/// What this terminal is to a session.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    /// The key that detaches.
+    pub key: Option<Key>,
+    /// The session's output waits for this terminal.
+    pub is_creator: bool,
+    /// `false` for a keyboard alone, whose caller prints the output and sees to signals.
+    pub shows: bool,
+}
 
 /// Why an attach is over.
 pub enum Left {
@@ -45,11 +59,17 @@ struct Attached {
     view: View,
     signals: Signals,
     scanner: KeyScanner,
-    key: Option<Key>,
+    manner: Manner,
+    /// When a creator stops waiting for the terminal's colours; `None` once it has.
+    theme_wait: Option<Pin<Box<Sleep>>>,
     /// When the scanner is to release an unfinished sequence.
     release: Option<Pin<Box<Sleep>>>,
     typed: BytesMut,
     read_only: bool,
+    /// The session has the size that was asked for, whatever this terminal's is.
+    keeps_size: bool,
+    /// See [`Tty::make_raw`].
+    newlines: bool,
     /// The session has no terminal.
     piped: bool,
     probed: Option<Instant>,
@@ -68,16 +88,24 @@ struct Attached {
 pub async fn attach_terminal(
     session: &Session,
     options: ViewOptions,
-    key: Option<Key>,
+    manner: Manner,
 ) -> Result<Left> {
-    let signals = Signals::catch(&[SIGWINCH, SIGTERM, SIGHUP, SIGINT, SIGQUIT, SIGTSTP, SIGCONT])?;
+    let leaving = if manner.shows { &[SIGTERM, SIGHUP, SIGINT, SIGQUIT][..] } else { &[] };
+    let signals = Signals::catch(&[leaving, &[SIGWINCH, SIGTSTP, SIGCONT]].concat())?;
     let tty = Tty::open()?;
+    // A pager that the output is piped to expects its line feeds to return the carriage.
+    let newlines = !manner.shows && !std::io::stdout().is_terminal();
+    if newlines {
+        let _ = tty.make_raw(true);
+    }
     let inside = tty.path.as_deref().and_then(|path| enclosing_session(session, path));
     if let Some(inside) = &inside {
         session.refuse_cycle(inside).await?;
     }
     let agent = std::env::var_os("SSH_AUTH_SOCK").filter(|_| !session.client().is_remote());
-    let (size, read_only) = (tty.size().or(options.size), options.read_only);
+    let keeps_size = !manner.shows && options.size.is_some();
+    let size = if keeps_size { options.size } else { tty.size().or(options.size) };
+    let read_only = options.read_only;
     let mut view =
         session.view(ViewOptions { size, keeps_scrollback: true, agent, inside, ..options });
     view.allow_lazy_acks();
@@ -85,8 +113,11 @@ pub async fn attach_terminal(
         tty,
         view,
         signals,
-        scanner: KeyScanner::new(key),
-        key,
+        scanner: KeyScanner::new(manner.key),
+        manner,
+        theme_wait: None,
+        keeps_size,
+        newlines,
         release: None,
         typed: BytesMut::new(),
         read_only,
@@ -108,6 +139,10 @@ impl Attached {
         if let Some(left) = self.take_keys(cx).or_else(|| self.take_signals(cx)) {
             return Poll::Ready(Ok(left));
         }
+        let is_known = !self.scanner.awaits_replies();
+        if self.theme_wait.take_if(|wait| is_known || wait.as_mut().poll(cx).is_ready()).is_some() {
+            self.view.claim();
+        }
         // A few events a poll, so that the runtime gets to see keys during a flood.
         for _ in 0..4 {
             let flushed = self.tty.poll_flush(cx);
@@ -120,7 +155,7 @@ impl Attached {
             }
             self.queued.take().into_iter().for_each(|offset| self.view.shown(offset));
             if let Some(left) =
-                ready!(self.view.poll_next(cx))?.and_then(|event| self.take_event(event))
+                ready!(self.view.poll_next(cx))?.and_then(|event| self.take_event(event, cx))
             {
                 return Poll::Ready(Ok(left));
             }
@@ -173,7 +208,7 @@ impl Attached {
     fn take_signals(&mut self, cx: &mut Context<'_>) -> Option<Left> {
         while let Some(signal) = self.signals.poll_next(cx) {
             match signal {
-                SIGWINCH => self.tty.size().into_iter().for_each(|size| self.view.resize(size)),
+                SIGWINCH => self.tell_size(),
                 SIGTSTP => {
                     self.tty.leave();
                     self.skipping = true;
@@ -181,8 +216,8 @@ impl Attached {
                 }
                 // A shell may have had the terminal meanwhile.
                 SIGCONT => {
-                    let _ = self.tty.make_raw(self.piped);
-                    self.tty.size().into_iter().for_each(|size| self.view.resize(size));
+                    let _ = self.tty.make_raw(self.newlines);
+                    self.tell_size();
                     self.view.repaint();
                 }
                 signal => return Some(Left::Signal(signal)),
@@ -191,18 +226,32 @@ impl Attached {
         None
     }
 
-    fn take_event(&mut self, event: ViewEvent) -> Option<Left> {
+    fn tell_size(&mut self) {
+        if let Some(size) = self.tty.size().filter(|_| !self.keeps_size) {
+            self.view.resize(size);
+        }
+    }
+
+    fn take_event(&mut self, event: ViewEvent, cx: &mut Context<'_>) -> Option<Left> {
         match event {
             ViewEvent::Attached(status) if status.state != State::Running => {
                 return Some(Left::AlreadyEnded(status.exit.map(Box::new)));
             }
             ViewEvent::Attached(status) if !status.tty => {
-                self.piped = true;
+                (self.piped, self.newlines) = (true, true);
                 let _ = self.tty.make_raw(true);
             }
+            // A keyboard says only once that it has shown anything, so it is soon sent next to nothing.
+            ViewEvent::Repaint(repaint) if !self.manner.shows && self.probed.is_none() => {
+                self.probe(cx);
+                self.view.shown(repaint.offset);
+            }
+            ViewEvent::Repaint(_) | ViewEvent::Output(_) | ViewEvent::Liveness { .. }
+                if !self.manner.shows => {}
             ViewEvent::Repaint(repaint) => {
                 if repaint.first {
                     self.begin_repaint();
+                    self.probe(cx);
                 }
                 if !self.skipping {
                     self.tty.queue(&repaint.data);
@@ -242,14 +291,25 @@ impl Attached {
             // What the user had on screen goes into the scrollback, instead of being painted over.
             let rows = self.tty.size().map_or(1, |size| size.rows);
             self.tty.queue(&b"\n".repeat(usize::from(rows) - 1));
-            self.tty.queue(KeyScanner::PROBE);
-            self.probed = Some(Instant::now());
+        }
+    }
+
+    /// Asks the terminal for its colours, once.
+    fn probe(&mut self, cx: &mut Context<'_>) {
+        if self.probed.is_some() {
+            return;
+        }
+        self.tty.queue(KeyScanner::PROBE);
+        self.probed = Some(Instant::now());
+        if self.manner.is_creator {
+            self.theme_wait = Some(Box::pin(tokio::time::sleep(THEME_WAIT)));
+            cx.waker().wake_by_ref();
         }
     }
 
     /// Writes over the last row, which a repaint puts right.
     fn notice(&mut self, text: &str) {
-        let hint = self.key.map(|key| format!(" ({key} detaches)")).unwrap_or_default();
+        let hint = self.manner.key.map(|key| format!(" ({key} detaches)")).unwrap_or_default();
         let columns = self.tty.size().map_or(80, |size| usize::from(size.cols) - 1);
         let text = fit(&format!("ptyhost: {text}{hint}"), columns);
         let place = if self.painted { "\x1b[9999;1H" } else { "\r" };
@@ -261,6 +321,9 @@ impl Attached {
     }
 
     async fn finish(mut self, ended: bool) {
+        if self.manner.is_creator {
+            self.view.claim();
+        }
         let delivery = tokio::time::timeout(FLUSH_WAIT, self.view.deliver()).await;
         if delivery.is_err() {
             self.remark =

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use ptyhost_client::protocol::{Declared, Pid};
-use ptyhost_client::{ErrorCode, Result};
+use ptyhost_client::{Error, ErrorCode, Result};
 
 use super::{Code, Context};
 use crate::{parse, print};
@@ -32,6 +32,7 @@ pub struct Hold {
 
 impl Hold {
     pub async fn run(self, context: &Context) -> Result<Code> {
+        let session = context.find_for_hook(self.session.as_deref()).await?;
         let own = (!self.command.is_empty()).then(|| ("a held command", Pid(std::process::id())));
         let process = self
             .pid
@@ -39,7 +40,6 @@ impl Hold {
             .or(own)
             .map(|(flag, pid)| context.process(flag, pid))
             .transpose()?;
-        let session = context.find_or_own(self.session.as_deref()).await?;
         let id = session.hold(&self.reason, self.lasts, process).await?;
         let [program, arguments @ ..] = &self.command[..] else {
             return if context.json {
@@ -63,18 +63,21 @@ impl Hold {
 }
 
 #[derive(Args)]
-#[command(allow_missing_positional = true)]
+#[command(override_usage = "ptyhost release [OPTIONS] [SESSION] <HOLD>")]
 pub struct Release {
-    /// The session's name or id [default: the one that this runs in]
-    session: Option<String>,
-    /// The id that `hold` printed
-    hold: String,
+    /// The session's name or id [default: the one that this runs in], then the id that `hold` printed
+    #[arg(value_name = "[SESSION] HOLD", num_args = 0..=2)]
+    words: Vec<String>,
 }
 
 impl Release {
-    pub async fn run(self, context: &Context) -> Result<Code> {
-        let session = context.find_or_own(self.session.as_deref()).await?;
-        session.release(self.hold.trim().parse()?).await?;
+    pub async fn run(mut self, context: &Context) -> Result<Code> {
+        // Outside a session `hold` printed no id, and that is not what is wrong.
+        let hold = self.words.pop();
+        let session = context.find_for_hook(self.words.first().map(String::as_str)).await?;
+        let hold =
+            hold.ok_or_else(|| Error::usage("name the <HOLD>, by the id that `hold` printed"))?;
+        session.release(hold.trim().parse()?).await?;
         context.changed(&session).await
     }
 }
@@ -105,7 +108,7 @@ impl Report {
             Said::Working => Declared::Working,
             Said::Blocked => Declared::Blocked,
         };
-        let session = context.find_or_own(self.session.as_deref()).await?;
+        let session = context.find_for_hook(self.session.as_deref()).await?;
         session.report(declared, self.text).await?;
         context.changed(&session).await
     }

@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ptyhost_client::protocol::{Coverage, Recording};
-use ptyhost_client::{Client, ErrorCode, Liveness, Result, Spec, State, Status, Wait};
+use ptyhost_client::protocol::{Coverage, Recording, WaitReason};
+use ptyhost_client::{
+    Client, ErrorCode, Liveness, Pattern, Peril, Result, Session, Spec, State, Status, Typed, Wait,
+};
 use serde::Serialize;
 
 use super::Code;
@@ -12,6 +14,8 @@ use crate::print;
 
 /// Less room than one journal takes.
 const LOW_SPACE: u64 = 128 << 20;
+/// How long each step of the trial may take.
+const TRIAL_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize)]
 struct Check {
@@ -57,40 +61,34 @@ impl Checks {
         }
     }
 
-    fn logout(&mut self) {
-        let user = nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
-        let Some(user) = user.filter(|_| Path::new("/run/systemd/system").exists()) else { return };
-        match Path::new("/var/lib/systemd/linger").join(&user.name).exists() {
-            true => {
-                self.pass("logout", "systemd keeps your sessions after your last logout".to_owned())
-            }
-            false => self.advise(
-                "logout",
-                "systemd may end your sessions at your last logout",
-                "run `loginctl enable-linger`",
-            ),
+    fn survival(&mut self, peril: Option<Peril>) {
+        match peril {
+            None => self.pass("logout", "nothing here ends a session with its login".to_owned()),
+            Some(peril) if peril.at_logout => self.fail("logout", peril.danger, peril.cure),
+            Some(peril) => self.advise("service", peril.danger, peril.cure),
         }
     }
 
     async fn trial(&mut self, client: &Client) {
         let trial = async {
-            let session = client
-                .start(Spec {
-                    cwd: Some("/".into()),
-                    ..Spec::terminal(["/bin/sh", "-c", "exit 0"])
-                })
-                .await?;
-            let waited = session
-                .wait(Wait { timeout: Some(Duration::from_secs(10)), ..Wait::default() })
-                .await?;
-            session.kill(Default::default()).await?;
-            session.remove().await?;
-            waited.exit.ok_or_else(|| ErrorCode::Failed.because("its end was not reported"))
+            let script = r#"read line; echo "got $line"; read line"#;
+            let spec = Spec { cwd: Some("/".into()), ..Spec::terminal(["/bin/sh", "-c", script]) };
+            let session = client.start(spec).await?;
+            session.peril().await.into_iter().for_each(|peril| self.survival(peril));
+            let echoed = echo(&session).await;
+            let stopped = super::stop::stop(session.clone(), Default::default()).await;
+            if stopped.is_err() {
+                // It is not to be left behind, and ends by itself after another line.
+                let _ = session.send(Typed::line("")).await;
+            }
+            let removed = session.remove().await;
+            let exit = echoed.and(stopped)?.exit;
+            removed?;
+            exit.ok_or_else(|| ErrorCode::Failed.because("its end was not reported"))
         };
         match trial.await {
-            Ok(exit) if exit.coverage == Coverage::Full => {
-                self.pass("trial session", "started, ended and was removed".to_owned())
-            }
+            Ok(exit) if exit.coverage == Coverage::Full => self
+                .pass("trial session", "started, answered, and was stopped and removed".to_owned()),
             Ok(_) => self.advise(
                 "trial session",
                 "it works, but a stop has partial coverage on this system",
@@ -104,6 +102,10 @@ impl Checks {
                     _ if error.message.contains("PTY") => {
                         "end some sessions or raise kernel.pty.max, and make sure that /dev/pts is mounted"
                     }
+                    _ if error.message.contains("survived") => {
+                        "let the sandbox or the security policy pass signals between your processes"
+                    }
+                    _ if error.message.contains("/proc/") => "mount /proc",
                     _ if error.message.contains("open files") => "raise `ulimit -Hn`",
                     _ => {
                         "make the state directory writable and give it room, or set PTYHOST_DIR to another on a local disk"
@@ -155,6 +157,17 @@ impl Checks {
     }
 }
 
+/// Types a line, and waits for the trial's program to answer.
+async fn echo(session: &Session) -> Result<()> {
+    let timeout = Some(TRIAL_WAIT);
+    session.send(Typed { timeout, ..Typed::line("it") }).await?;
+    let pattern = Some(Pattern::new("got it")?);
+    match session.wait(Wait { pattern, timeout, ..Wait::default() }).await?.reason {
+        WaitReason::Match => Ok(()),
+        _ => Err(ErrorCode::Failed.because("its program's output did not come through its PTY")),
+    }
+}
+
 pub async fn run(client: Result<Client>, json: bool) -> Result<Code> {
     let mut checks = Checks::default();
     match client {
@@ -164,7 +177,6 @@ pub async fn run(client: Result<Client>, json: bool) -> Result<Code> {
         Ok(client) => {
             if let Some(dir) = client.state_dir() {
                 checks.space(dir);
-                checks.logout();
             }
             checks.trial(&client).await;
             client.list().await.iter().flatten().for_each(|status| checks.session(status));

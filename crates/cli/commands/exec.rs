@@ -6,10 +6,11 @@ use std::time::Duration;
 use clap::Args;
 use nix::sys::signal::Signal;
 use ptyhost_client::protocol::{MAX_SCRIPT, ScriptId, ScriptState};
+use ptyhost_client::terminal::{is_inheritable, named_descriptors};
 use ptyhost_client::{Error, LogPiece, Result, Spec};
 
 use super::run::Signals;
-use super::{Code, Context};
+use super::{Code, Context, after_gaps};
 use crate::options::Options;
 use crate::outlet::read_stdin;
 use crate::{OWN_FAILURE, parse, print};
@@ -51,6 +52,14 @@ impl Exec {
             }
             .map(|()| 0);
         }
+        let paths: Vec<_> =
+            self.script.iter().filter(|word| word.starts_with('/')).map(Into::into).collect();
+        if let Some(fd) = named_descriptors(&paths).into_iter().find(|&fd| is_inheritable(fd)) {
+            return Err(Error::usage(format!(
+                "the script names this command's descriptor {fd}, as `<(...)` does, which the \
+                 shell does not have: quote the script"
+            )));
+        }
         let script = match &self.script[..] {
             [] if self.id.is_some() => None,
             [] if std::io::stdin().is_terminal() => {
@@ -73,6 +82,7 @@ impl Exec {
             interrupts.next().await;
             session.cancel_script().await
         });
+        let mut lost_output = false;
         let (id, state, code) = if context.json || self.max_output.is_some() {
             let result = execution.collect(self.max_output.unwrap_or(JSON_OUTPUT)).await?;
             if context.json {
@@ -86,7 +96,10 @@ impl Exec {
             while let Some(piece) = execution.next().await? {
                 match piece {
                     LogPiece::Data(data) => print::bytes(&data)?,
-                    LogPiece::Gap(gap) => print::gap(gap),
+                    LogPiece::Gap(gap) => {
+                        print::gap(gap);
+                        lost_output = true;
+                    }
                 }
             }
             let script = execution.script();
@@ -107,7 +120,7 @@ impl Exec {
         Ok(if state == ScriptState::Running {
             124
         } else {
-            code.map_or(OWN_FAILURE, |code| code as Code)
+            after_gaps(code.map_or(OWN_FAILURE, |code| code as Code), lost_output)
         })
     }
 }

@@ -17,7 +17,8 @@ pub mod wait;
 
 use ptyhost_client::protocol::{Known, Pid, SESSION_VARIABLE};
 use ptyhost_client::{
-    BINARY_VARIABLE, Client, Error, Exit, Result, Route, Session, owner_by_pid, serve_bridge,
+    BINARY_VARIABLE, Client, Error, ErrorCode, Exit, Result, Route, Session, owner_by_pid,
+    serve_bridge,
 };
 
 use crate::args::{Cli, Verb};
@@ -37,8 +38,14 @@ pub struct Context {
 
 pub async fn run(cli: Cli) -> Result<Code> {
     let routes = cli.on.into_iter().map(Route::Ssh).chain(cli.via.into_iter().map(Route::Command));
-    let mut machines: Vec<_> =
-        routes.map(|route| (Some(route.name().to_owned()), Client::remote(route))).collect();
+    let mut machines: Vec<_> = routes
+        .map(|route| {
+            (
+                Some(route.name().to_owned()),
+                Client::remote(route).with_login_messages(|line| print::note(line)),
+            )
+        })
+        .collect();
     if machines.len() > 1 && !matches!(cli.verb, Verb::Ls(_) | Verb::Top(_)) {
         return Err(Error::usage("only ls and top take several machines"));
     }
@@ -111,14 +118,26 @@ impl Context {
 
     /// The session named, else the one that this command runs in.
     pub async fn find_or_own(&self, session: Option<&str>) -> Result<Session> {
+        self.find_or_else(session, ErrorCode::Usage).await
+    }
+
+    /// The same for a verb that an agent's hooks run, in a session or not. Outside one it is no
+    /// usage error, since an agent takes that exit code for a veto of its user's prompt.
+    pub async fn find_for_hook(&self, session: Option<&str>) -> Result<Session> {
+        self.find_or_else(session, ErrorCode::NoSuchSession).await
+    }
+
+    async fn find_or_else(&self, session: Option<&str>, outside: ErrorCode) -> Result<Session> {
         let own = std::env::var(SESSION_VARIABLE)
             .ok()
             .filter(|id| !id.is_empty() && !self.client.is_remote());
         let missing = || {
-            Error::usage(format!(
+            outside.because(format!(
                 "name a session: this is not inside one (${SESSION_VARIABLE} is not set)"
             ))
         };
+        // A hook may pass the variable on, quoted and empty.
+        let session = session.filter(|name| !name.trim().is_empty());
         self.find(session.or(own.as_deref()).ok_or_else(missing)?).await
     }
 
@@ -164,6 +183,18 @@ pub fn explain_end(session: &Session, exit: Option<&Exit>) {
     }) {
         print::note(format_args!("session {}: {}", session.id(), ending(exit)));
     }
+}
+
+/// Says on stderr what will end a new session though nobody asks.
+pub async fn warn_of_peril(session: &Session) {
+    if let Ok(Some(peril)) = session.peril().await {
+        print::note(peril);
+    }
+}
+
+/// The code of a command that promised every byte. A job's own failure says more, and stays.
+pub fn after_gaps(code: Code, lost_output: bool) -> Code {
+    if lost_output && code == 0 { OWN_FAILURE } else { code }
 }
 
 /// Does `each` for all sessions side by side, and gives the results in their order.

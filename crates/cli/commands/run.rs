@@ -7,14 +7,16 @@ use bytes::Bytes;
 use clap::Args;
 use nix::sys::signal::Signal;
 use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil, Stdin};
-use ptyhost_client::terminal::is_ignored;
+use ptyhost_client::terminal::{QueryFilter, is_ignored};
 use ptyhost_client::{
     Error, ErrorCode, Exit, Kind, Liveness, Name, Offset, ReadEvent, Result, Session, Spec, Typed,
+    ViewOptions,
 };
 use tokio::signal::unix::{self, SignalKind};
 
-use super::{Code, Context, explain_end, job_code};
+use super::{Code, Context, after_gaps, explain_end, job_code};
 use crate::attach::messages::Out;
+use crate::attach::{Manner, attach_terminal};
 use crate::options::Options;
 use crate::outlet::{Outlet, inlet};
 use crate::print;
@@ -24,7 +26,7 @@ pub struct Run {
     /// A name to find it by
     #[arg(long)]
     name: Option<Name>,
-    /// Give the job a terminal
+    /// Give the job a terminal, and this one's keys
     #[arg(long, conflicts_with = "no_tty")]
     tty: bool,
     /// The program and its arguments
@@ -72,21 +74,45 @@ impl Run {
         };
         let spec =
             Spec { name: self.name, kind, await_reader: true, ..Spec::terminal(self.command) };
+        let size = self.options.size;
         let spec = self.options.apply(spec, context)?;
+        let interacts = self.tty && !context.json && has_keyboard();
         let mut signals =
             Signals::catch(&[Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP, Signal::SIGTERM])?;
-        let session = context.client.start(spec).await?;
-        if forwards {
-            tokio::spawn(forward_input(session.clone()));
-        }
+        let started = match interacts {
+            true => context.client.start_viewed(spec).await?,
+            false => context.client.start_or_find(spec).await?,
+        };
+        let session = context.client.session(started.id);
         let goes_on = |why: String| format!("{why}; the job goes on as session {}", session.id());
-        let mut streaming = std::pin::pin!(stream(&session, context.json));
+        let input = async {
+            if interacts {
+                let manner = Manner { key: None, is_creator: true, shows: false };
+                let options = ViewOptions { size, history: 0, ..ViewOptions::default() };
+                attach_terminal(&session, options, manner).await?;
+            } else if forwards {
+                forward_input(&session).await?;
+            }
+            Ok(())
+        };
+        let output = stream(&session, context.json, self.tty && std::io::stdout().is_terminal());
+        let mut job = std::pin::pin!(async {
+            if interacts {
+                // The keyboard's view ends with the job, and puts the terminal back as it does.
+                return tokio::try_join!(output, input).map(|(streamed, ())| streamed);
+            }
+            tokio::select! {
+                streamed = output => streamed,
+                Err(error) = input => Err(error),
+            }
+        });
         loop {
             let signal = tokio::select! {
-                exit = &mut streaming => {
-                    let exit = exit.map_err(|error| error.code.because(goes_on(error.message)))?;
+                streamed = &mut job => {
+                    let Streamed { exit, has_gap } =
+                        streamed.map_err(|error| error.code.because(goes_on(error.message)))?;
                     explain_end(&session, exit.as_deref());
-                    return Ok(job_code(exit.as_deref()));
+                    return Ok(after_gaps(job_code(exit.as_deref()), has_gap));
                 }
                 signal = signals.next() => signal,
             };
@@ -104,15 +130,32 @@ impl Run {
     }
 }
 
-async fn stream(session: &Session, json: bool) -> Result<Option<Box<Exit>>> {
+/// Whether stdin is a terminal that this command may read: in the background it would be stopped.
+fn has_keyboard() -> bool {
+    nix::unistd::tcgetpgrp(std::io::stdin()) == Ok(nix::unistd::getpgrp())
+}
+
+struct Streamed {
+    exit: Option<Box<Exit>>,
+    has_gap: bool,
+}
+
+/// `is_answered` says that the host answers the job's queries, and stdout would do so too.
+async fn stream(session: &Session, json: bool, is_answered: bool) -> Result<Streamed> {
+    let (mut filter, mut has_gap) = (is_answered.then(QueryFilter::default), false);
     let from = ReadFrom::Offset(Offset(0));
     let mut reader = session.read(ReadOptions { from, until: ReadUntil::Exit, lossless: true });
     let (outlet, mut exit) = (Outlet::open(), None);
     while exit.is_none() {
-        let piece = match reader.next().await? {
+        let event = reader.next().await?;
+        has_gap |= matches!(event, ReadEvent::Gap(_));
+        let piece = match event {
             ReadEvent::Began(_) if json => Out::Started { id: session.id() }.line(),
             ReadEvent::Output(output) if json => Out::output(&output),
-            ReadEvent::Output(output) => output.data,
+            ReadEvent::Output(output) => match &mut filter {
+                Some(filter) => filter.feed(&output.data).into(),
+                None => output.data,
+            },
             ReadEvent::Gap(gap) if json => Out::Gap(gap).line(),
             ReadEvent::Gap(gap) => {
                 print::gap(gap);
@@ -137,10 +180,10 @@ async fn stream(session: &Session, json: bool) -> Result<Option<Box<Exit>>> {
         }
     }
     outlet.close().await.map_err(|error| Error::failed("write to stdout", error))?;
-    Ok(exit.flatten())
+    Ok(Streamed { exit: exit.flatten(), has_gap })
 }
 
-async fn forward_input(session: Session) {
+async fn forward_input(session: &Session) -> Result<()> {
     let mut pieces = inlet(|stdin| {
         let mut piece = vec![0; 1 << 20];
         let read = stdin.read(&mut piece).ok().filter(|&read| read > 0)?;
@@ -151,13 +194,13 @@ async fn forward_input(session: Session) {
         let typed =
             pieces.recv().await.map_or(Typed { eof: true, ..Typed::default() }, Typed::text);
         let is_last = typed.eof;
-        match session.send(typed).await {
+        match session.send_stream(typed).await {
             Ok(_) if !is_last => {}
             Err(error) if error.code != ErrorCode::Ended => {
                 // The job is not given an end of input: it would take what it got for the whole.
-                return print::note(format_args!("stdin is no longer passed on: {error}"));
+                return Err(Error::failed("pass stdin on", error));
             }
-            _ => return,
+            _ => return Ok(()),
         }
     }
 }

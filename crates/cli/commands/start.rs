@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use ptyhost_client::{BINARY_VARIABLE, Name, Result, Spec, Status};
+use ptyhost_client::{Name, Result, Spec, Status};
 use serde::Serialize;
 
-use super::{Code, Context};
+use super::{Code, Context, warn_of_peril};
 use crate::options::Options;
 use crate::print;
 
@@ -54,16 +54,16 @@ async fn start(spec: Spec, context: &Context) -> Result<Code> {
         status: Status,
         created: bool,
     }
-    let mut client = context.client.clone();
-    if cfg!(target_os = "linux") && std::env::var_os(BINARY_VARIABLE).is_none() {
-        client = client.with_host_in_fork(ptyhost_host::main_in_fork);
-    }
-    let started = client.start_or_find(spec).await?;
+    let started = context.client.start_or_find(spec).await?;
+    let session = context.client.session(started.id.clone());
     if context.json {
-        let status = context.client.session(started.id).status().await?;
+        let status = session.status().await?;
         print::json(&Printed { status, created: started.created })?;
     } else {
         print::line(started.id)?;
+    }
+    if started.created {
+        warn_of_peril(&session).await;
     }
     Ok(0)
 }

@@ -62,6 +62,7 @@ impl Wait {
         };
         let waited = session.wait(wait).await?;
         let exit = waited.exit.as_deref();
+        waited.gap.into_iter().for_each(print::gap);
         match waited.reason {
             _ if context.json => print::json(&waited)?,
             WaitReason::Exit if self.is_plain() => explain_end(&session, exit),

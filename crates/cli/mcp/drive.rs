@@ -123,7 +123,9 @@ impl Tool for Start {
         spec.labels.extend(self.labels);
         spec.rules.kill_after_ms =
             self.kill_after.map(|time| time.0.into()).or(spec.rules.kill_after_ms);
-        Ok(Reply::new(&server.client.start_or_find(spec).await?))
+        let started = server.client.start_or_find(spec).await?;
+        let peril = server.client.session(started.id.clone()).peril().await.ok().flatten();
+        Ok(Reply::new(&started).note(peril.map(|peril| peril.to_string())))
     }
 }
 

@@ -24,7 +24,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use crate::attach::tty::Tty;
-use crate::attach::{DetachKey, attach_terminal};
+use crate::attach::{DetachKey, Manner, attach_terminal};
 use crate::commands::run::Signals;
 use crate::commands::{Code, Context, ending, ls};
 use crate::parse;
@@ -75,7 +75,8 @@ impl Top {
             previewing: false,
         };
         while let Some(session) = running.show().await? {
-            let left = attach_terminal(&session, ViewOptions::default(), key).await;
+            let manner = Manner { key, is_creator: false, shows: true };
+            let left = attach_terminal(&session, ViewOptions::default(), manner).await;
             running.board.message =
                 Some(left.map_or_else(|error| error.message, |left| left.describe(&session)));
         }

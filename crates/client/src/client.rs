@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ptyhost_protocol::*;
 use ptyhost_system::store::StateDir;
+use ptyhost_system::{os, process};
 
 use crate::local::Local;
 use crate::remote::Remote;
@@ -45,14 +46,13 @@ impl Client {
         self
     }
 
-    /// Starts hosts in a fork of this process. It is for the `ptyhost` binary alone, while that has
-    /// one thread and is about to exit.
-    #[doc(hidden)]
-    pub fn with_host_in_fork(mut self, host: fn(&Path) -> !) -> Client {
-        if let Machine::Local(local) = &mut self.0 {
-            Arc::make_mut(local).in_fork = Some(host);
+    /// Has `show` called with each line that the command which reaches another machine prints on
+    /// stderr while it logs in, such as a URL to visit.
+    pub fn with_login_messages(self, show: fn(&str)) -> Client {
+        match &self.0 {
+            Machine::Remote(remote) => Client(Machine::Remote(Arc::new(remote.showing(show)))),
+            Machine::Local(_) => self,
         }
-        self
     }
 
     pub(crate) fn machine(&self) -> &Machine {
@@ -77,13 +77,36 @@ impl Client {
 
     /// Like [`Client::start`], and says whether [`Spec::if_absent`] found one that was running.
     pub async fn start_or_find(&self, spec: Spec) -> Result<Started> {
+        self.launch(spec, Request::Start).await
+    }
+
+    /// Like [`Client::start_or_find`], for a caller that attaches next. None of a new program's
+    /// output is read, and so none of its queries answered, until [`View::claim`](crate::View::claim)
+    /// or for ten seconds.
+    pub async fn start_viewed(&self, spec: Spec) -> Result<Started> {
+        match self.launch(spec.clone(), Request::StartViewed).await {
+            // The other machine has the first release.
+            Err(Error { code: ErrorCode::Unsupported, .. }) => self.start_or_find(spec).await,
+            started => started,
+        }
+    }
+
+    async fn launch(&self, spec: Spec, request: fn(Box<Spec>) -> Request) -> Result<Started> {
         spec.check()?;
-        match &self.0 {
-            Machine::Local(local) => local.start(spec).await,
-            Machine::Remote(remote) => match remote.call(Request::Start(Box::new(spec))).await? {
-                Event::Started(started) => Ok(started),
-                other => Err(unexpected(other)),
-            },
+        let remote = match &self.0 {
+            Machine::Local(local) => return local.start(spec, request).await,
+            Machine::Remote(remote) => remote,
+        };
+        let mut named = process::named_descriptors(&spec.command).into_iter();
+        if let Some(fd) = named.find(|&fd| os::is_inheritable(fd)) {
+            return Err(Error::usage(format!(
+                "the command names descriptor {fd}, as `<(...)` does, which cannot reach another \
+                 machine: pass that input on stdin"
+            )));
+        }
+        match remote.call(request(Box::new(spec))).await? {
+            Event::Started(started) => Ok(started),
+            other => Err(unexpected(other)),
         }
     }
 
@@ -95,7 +118,7 @@ impl Client {
     /// The session with exactly this id, else the newest that has exactly this name.
     pub async fn find(&self, name_or_id: &str) -> Result<Session> {
         Ok(self.session(match &self.0 {
-            Machine::Local(local) => local.dir.find(name_or_id)?.id().clone(),
+            Machine::Local(local) => local.find(name_or_id).await?,
             Machine::Remote(remote) => {
                 match remote.call(Request::Find(name_or_id.to_owned())).await? {
                     Event::Found(id) => id,

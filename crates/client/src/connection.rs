@@ -49,11 +49,7 @@ impl Connection {
             Connection::Server(wire, true) => Some(ready!(wire.poll_event(cx))?.unwrap_or(closed)),
             Connection::Bridge(bridge) => ready!(bridge.wire.poll_event(cx))?
                 .map(|event| if bridge.is_stale(&event) { Event::Relay(()) } else { event }),
-            // It has nothing to say until it is asked, and whoever asks polls again.
-            Connection::Archive(archive) => match archive.next() {
-                None => return Poll::Pending,
-                event => event,
-            },
+            Connection::Archive(archive) => Some(ready!(archive.poll_event(cx))?),
         }))
     }
 }

@@ -15,7 +15,7 @@ use ptyhost_system::{Doing, Port, os};
 use crate::client::Machine;
 use crate::remote::{Bridge, Redial, Remote};
 use crate::wire::unexpected;
-use crate::{Client, Result};
+use crate::{Client, Result, blocking};
 
 /// How often the log is read when its changes are not announced.
 const POLL: Duration = Duration::from_millis(250);
@@ -129,7 +129,11 @@ impl Files {
             let Some(place) = self.place else {
                 // An entry reaches the shared log first, so one that the session's own still
                 // lacks is after the last that it has.
-                let own = self.session.as_ref().map(Folder::entries).unwrap_or_default();
+                let session = self.session.clone();
+                let own = blocking(move || {
+                    Ok(session.iter().flat_map(Folder::entries).collect::<Vec<_>>())
+                })
+                .await?;
                 let last = own.iter().map(|entry| entry.cursor).max().unwrap_or_else(|| log.end());
                 self.place = Some(last.max(options.after.unwrap_or_default()).min(log.end()));
                 self.ready.extend(
@@ -142,7 +146,10 @@ impl Files {
                 self.session.as_ref().is_none_or(|folder| folder.presence() == Ok(Presence::Held));
             let entries = match &self.session {
                 Some(_) if !options.follow => Vec::new(),
-                _ => log.read(place).doing("read the event log")?,
+                _ => {
+                    let log = log.clone();
+                    blocking(move || log.read(place).doing("read the event log")).await?
+                }
             };
             if let Some(last) = entries.last() {
                 self.place = Some(last.cursor);

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::link::{Heard, Link};
 use crate::liveness::Patience;
+use crate::reader::Read;
 use crate::wire::unexpected;
 use crate::{Client, Error, LogPiece, ReadEvent, Result, Session};
 
@@ -26,7 +27,8 @@ pub struct Exec {
     pub shell: Spec,
 }
 
-/// A script that a shell has accepted. Dropping this leaves it running.
+/// A script that a shell has accepted. Dropping this leaves it running. Until then its output is
+/// kept, so a script that prints more than a journal waits for it to be streamed or collected.
 pub struct Execution {
     session: Session,
     link: Link,
@@ -132,6 +134,7 @@ impl Client {
 impl Session {
     async fn submit(self, request: &ExecRequest) -> Result<(Session, Link, Script)> {
         let mut link = Link::new(&self, Patience::USUAL);
+        link.claim(Claimed::Output);
         match link.ask(Request::Exec(request.clone()), true, Ok).await? {
             Event::Script(script) => Ok((self, link, script)),
             other => Err(unexpected(other)),
@@ -145,25 +148,6 @@ impl Session {
             Event::Script(script) => Ok(Some(script)),
             _ => Ok(None),
         }
-    }
-
-    /// Appends the exact bytes of a range, and gives the part of it that is no longer kept.
-    async fn fetch(&self, from: Offset, length: u64, bytes: &mut Vec<u8>) -> Result<Option<Gap>> {
-        let options = ReadOptions {
-            from: ReadFrom::Offset(from),
-            until: ReadUntil::Bytes(length),
-            lossless: false,
-        };
-        let (mut reader, mut missing) = ((length > 0).then(|| self.read(options)), None);
-        while let Some(open) = &mut reader {
-            match open.next().await? {
-                ReadEvent::Output(output) => bytes.extend_from_slice(&output.data),
-                ReadEvent::Gap(gap) => missing = Some(gap),
-                ReadEvent::End(_) => reader = None,
-                ReadEvent::Began(_) | ReadEvent::Liveness(_) => {}
-            }
-        }
-        Ok(missing)
     }
 }
 
@@ -232,6 +216,7 @@ impl Execution {
                 _ => continue,
             };
             self.streamed = Some(end);
+            self.link.confirm(end);
             return Ok(Some(piece));
         }
     }
@@ -239,6 +224,11 @@ impl Execution {
     /// Waits for its end or the timeout, and gives its result. Output past `max_output` bytes is
     /// cut from the middle.
     pub async fn collect(mut self, max_output: u64) -> Result<ExecOutput> {
+        if self.streamed.take().is_some() {
+            // A connection has room for one read.
+            self.link = Link::new(&self.session, Patience::USUAL);
+        }
+        self.link.claim(Claimed::Result);
         while self.script.state == ScriptState::Running
             && let Ok(heard) = timeout_at(self.deadline, self.hear()).await
         {
@@ -246,15 +236,14 @@ impl Execution {
         }
         let Execution {
             session,
-            link,
+            mut link,
             script: Script { id, state, code, from, to, cwd, .. },
             new_shell,
             ..
         } = self;
-        link.finish();
         let to = match to {
             Some(to) => to,
-            None => session.status().await?.output_bytes.max(from),
+            None => output_end(&mut link).await?.max(from),
         };
         let (total, mut output) = (to.since(from), Vec::new());
         let (head, tail) = if total <= max_output {
@@ -262,9 +251,10 @@ impl Execution {
         } else {
             (max_output / 2, max_output - max_output / 2)
         };
-        let lost_head = session.fetch(from, head, &mut output).await?;
+        let lost_head = fetch(&mut link, from, head, &mut output).await?;
         let mut cut_at = if head < total || lost_head.is_none() { output.len() } else { 0 };
-        let lost_tail = session.fetch(to.back(tail), tail, &mut output).await?;
+        let lost_tail = fetch(&mut link, to.back(tail), tail, &mut output).await?;
+        link.finish();
         let mut cut = (head < total).then(|| Gap { from: from + head as usize, to: to.back(tail) });
         if let Some(cut) = &mut cut {
             let (before, after) = split_character(&output, cut_at);
@@ -290,6 +280,41 @@ impl Execution {
             cwd,
             new_shell,
         })
+    }
+}
+
+/// Appends the exact bytes of a range, and gives the part of it that is no longer kept.
+async fn fetch(
+    link: &mut Link,
+    from: Offset,
+    length: u64,
+    bytes: &mut Vec<u8>,
+) -> Result<Option<Gap>> {
+    if length == 0 {
+        return Ok(None);
+    }
+    let (from, until) = (ReadFrom::Offset(from), ReadUntil::Bytes(length));
+    let (mut read, mut missing) =
+        (Read::begin(ReadOptions { from, until, lossless: false }, link), None);
+    loop {
+        match read.next(link).await? {
+            ReadEvent::Output(output) => bytes.extend_from_slice(&output.data),
+            ReadEvent::Gap(gap) => missing = Some(gap),
+            ReadEvent::End(_) => return Ok(missing),
+            ReadEvent::Began(_) | ReadEvent::Liveness(_) => {}
+        }
+    }
+}
+
+async fn output_end(link: &mut Link) -> Result<Offset> {
+    let nothing = ReadOptions { from: ReadFrom::Last(0), until: ReadUntil::Now, lossless: false };
+    let (mut read, mut end) = (Read::begin(nothing, link), Offset(0));
+    loop {
+        match read.next(link).await? {
+            ReadEvent::Began(extent) => end = extent.end,
+            ReadEvent::End(_) => return Ok(end),
+            _ => {}
+        }
     }
 }
 

@@ -113,10 +113,7 @@ async fn watch_local(client: &Client, local: &Local, preview: u16, told: &mut To
     let mut log = client.events(HistoryOptions { session: None, after, follow: true });
     let (sender, mut updates) = mpsc::channel::<Update>(BACKLOG);
     let (mut tasks, mut watched) = (JoinSet::new(), HashMap::<SessionId, AbortHandle>::new());
-    let list = || {
-        Ok(local.dir.folders()?.iter().map(|folder| folder.id().clone()).collect::<HashSet<_>>())
-    };
-    let mut wanted = list()?;
+    let mut wanted = HashSet::from_iter(local.ids().await?);
     let mut unheard = Some(wanted.clone());
     loop {
         for id in wanted.drain() {
@@ -142,7 +139,7 @@ async fn watch_local(client: &Client, local: &Local, preview: u16, told: &mut To
                     continue;
                 }
                 Some((None, _)) => {
-                    wanted = list()?;
+                    wanted = HashSet::from_iter(local.ids().await?);
                     told.keep_only(&wanted).await;
                     continue;
                 }

@@ -26,6 +26,7 @@
 //!   reconnect and resume by themselves. Their `next` methods are safe to cancel.
 //! - **Input is never sent twice.** If its fate is unknown, the caller is told.
 //! - **Ended sessions answer too,** from their stored files.
+//! - **No call blocks the executor.** Locks, replays and searches run on its blocking threads.
 //!
 //! It needs a tokio runtime with I/O and time enabled, and the `ptyhost` binary to start a
 //! session: `$PTYHOST_BIN`, else on `PATH`, or see [`Client::with_binary`].
@@ -57,8 +58,8 @@ pub use logs::{LogOptions, LogPage, LogPiece, Logs};
 pub use owner::{enclosing_session, owner_by_name, owner_by_pid};
 pub use ptyhost_protocol as protocol;
 pub use ptyhost_protocol::{
-    Activity, Conditions, ErrorCode, Exit, Kind, Liveness, Name, Offset, SessionId, Size, Spec,
-    State, Status, StopRequest, Summary, ViewOptions,
+    Activity, Conditions, ErrorCode, Exit, Kind, Liveness, Name, Offset, Peril, SessionId, Size,
+    Spec, State, Status, StopRequest, Summary, ViewOptions,
 };
 pub use ptyhost_screen::Key;
 pub use reader::{ReadEvent, Reader};
@@ -71,13 +72,24 @@ pub use wait::{Pattern, Wait, Waited};
 
 /// For a frontend that runs in a real terminal.
 pub mod terminal {
-    pub use ptyhost_screen::{KeyScanner, Undo};
+    pub use ptyhost_screen::{KeyScanner, QueryFilter, Undo};
     pub use ptyhost_system::Port;
-    pub use ptyhost_system::os::{is_ignored, raise_limit, terminal_size};
+    pub use ptyhost_system::os::{is_ignored, is_inheritable, raise_limit, terminal_size};
+    pub use ptyhost_system::process::named_descriptors;
 }
 
 /// The variable that names the binary for new hosts and repairs.
 pub const BINARY_VARIABLE: &str = "PTYHOST_BIN";
+
+/// The variable that names a login's ssh agent.
+const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
+
+/// Does work that may take long, or wait for a lock, off the caller's executor.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::failed("finish", error))?
+}
 
 /// What every call fails with: an [`ErrorCode`] to match on, and what was observed.
 pub type Error = ptyhost_protocol::Refusal;

@@ -3,10 +3,11 @@
 use std::future::poll_fn;
 use std::os::unix::net::UnixStream;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
-use ptyhost_protocol::{ErrorCode, Event, Liveness, Request};
+use ptyhost_protocol::{Claim, ClaimId, Claimed, ErrorCode, Event, Liveness, Offset, Request};
+use ptyhost_system::random_bits;
 use tokio::time::Sleep;
 
 use crate::client::Machine;
@@ -14,6 +15,9 @@ use crate::connection::Connection;
 use crate::liveness::{Monitor, Patience};
 use crate::remote::{LINK_TIMEOUT, Redial};
 use crate::{Error, Result, Session};
+
+/// How much output a reader behind a link gets before it tells the host.
+const RECEIPT_STEP: u64 = 32 << 10;
 
 /// What a link has to tell.
 #[derive(Debug)]
@@ -49,6 +53,10 @@ pub struct Link {
     /// How many connections in a row have closed before a hello.
     refusals: u32,
     passes_heartbeats: bool,
+    /// Made again on each connection, before anything else is asked.
+    claim: Option<Claim>,
+    /// How much output the host has been told has arrived.
+    received: Offset,
 }
 
 impl Link {
@@ -64,12 +72,41 @@ impl Link {
             redial: None,
             refusals: 0,
             passes_heartbeats: false,
+            claim: None,
+            received: Offset(0),
         }
     }
 
     /// Gives heartbeats as events too, for a bridge to pass on.
-    pub fn with_heartbeats(self) -> Link {
-        Link { passes_heartbeats: true, ..self }
+    pub fn with_heartbeats(mut self) -> Link {
+        self.passes_heartbeats = true;
+        self
+    }
+
+    /// Has the host stay for this link for as long as it lives, or changes what for.
+    pub fn claim(&mut self, to: Claimed) {
+        let id = self.claim.as_ref().map_or_else(|| ClaimId(random_bits()), |claim| claim.id);
+        let remote = self.session.client().is_remote();
+        let agent = std::env::var_os(crate::AGENT_VARIABLE).filter(|_| !remote);
+        self.claim = Some(Claim { id, remote, to, agent });
+        let _ = self.send(Request::Claim(self.claim.clone()));
+    }
+
+    /// Output up to here has arrived. Until the host hears that, a link that drops may lose it.
+    pub fn confirm(&mut self, offset: Offset) {
+        let is_remote = self.claim.as_ref().is_some_and(|claim| claim.remote);
+        if is_remote && offset.since(self.received) >= RECEIPT_STEP {
+            self.received = offset;
+            let _ = self.send(Request::Shown(offset));
+        }
+    }
+
+    /// A host cannot tell a far client that has gone from a link that has dropped, unless it is told.
+    fn give_up_claim(&mut self) {
+        if self.claim.take().is_some_and(|claim| claim.remote) {
+            let _ = self.send(Request::Claim(None));
+            let _ = self.poll_flush(&mut Context::from_waker(Waker::noop()));
+        }
     }
 
     /// Queues a request, if there is anyone to hear it. Nothing is sent before the hello: a
@@ -115,10 +152,13 @@ impl Link {
             let now = Instant::now();
             self.monitor.look(now);
             self.timer.as_mut().reset(self.monitor.look_at().into());
-            if self.monitor.link_silence(now) > LINK_TIMEOUT
-                && let Some(heard) = self.drop_link()
-            {
-                return Poll::Ready(Ok(heard));
+            if self.monitor.link_silence(now) > LINK_TIMEOUT {
+                if let State::Open(Connection::Bridge(bridge), _) = &mut self.state {
+                    bridge.abandon();
+                }
+                if let Some(heard) = self.drop_link() {
+                    return Poll::Ready(Ok(heard));
+                }
             }
         }
     }
@@ -169,7 +209,14 @@ impl Link {
             Event::Refused(error) if !*greeted => return Poll::Ready(Err(error)),
             Event::Opened(()) => {
                 *greeted = true;
+                if self.claim.is_some() {
+                    connection.send(Request::Claim(self.claim.clone()))?;
+                }
                 Some(Heard::Connected)
+            }
+            // A server of the first release serves the client all the same, without a claim.
+            Event::Refused(Error { code: ErrorCode::Unsupported, .. }) if self.claim.is_some() => {
+                None
             }
             Event::Heartbeat(_) if !self.passes_heartbeats => None,
             event => Some(Heard::Event(event)),
@@ -238,12 +285,21 @@ impl Link {
     }
 
     /// Leaves a bridge for the next call to use, so that one command logs in once.
-    pub fn finish(self) {
+    pub fn finish(mut self) {
+        self.give_up_claim();
+        let state =
+            std::mem::replace(&mut self.state, State::Opening(Box::pin(std::future::pending())));
         if let (State::Open(Connection::Bridge(bridge), _), Machine::Remote(remote)) =
-            (self.state, self.session.client().machine())
+            (state, self.session.client().machine())
         {
             remote.keep(*bridge);
         }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.give_up_claim();
     }
 }
 

@@ -25,6 +25,11 @@ pub enum ReadEvent {
 /// A stream of exact output that resumes by itself after a reconnect.
 pub struct Reader {
     link: Option<Link>,
+    read: Read,
+}
+
+/// One read, over a link that its owner lends it.
+pub(crate) struct Read {
     /// What to ask for now, which moves on as output comes.
     options: ReadOptions,
     /// Where a read that does not follow ends, once that is known.
@@ -33,9 +38,19 @@ pub struct Reader {
 }
 
 impl Session {
-    /// Reads exact output. An offset past its end is an error.
+    /// Reads exact output. An offset past its end is an error. The session cannot be removed
+    /// before a lossless reader has finished or is dropped.
     pub fn read(&self, options: ReadOptions) -> Reader {
-        Reader { link: Some(Link::new(self, Patience::USUAL)), options, until: None, began: false }
+        self.read_claiming(options, Claimed::Output)
+    }
+
+    /// The same, with what a lossless read is for.
+    pub(crate) fn read_claiming(&self, options: ReadOptions, to: Claimed) -> Reader {
+        let mut link = Link::new(self, Patience::USUAL);
+        if options.lossless {
+            link.claim(to);
+        }
+        Reader { read: Read::begin(options, &mut link), link: Some(link) }
     }
 }
 
@@ -43,6 +58,22 @@ impl Reader {
     /// The next event. It is safe to cancel.
     pub async fn next(&mut self) -> Result<ReadEvent> {
         let Some(link) = &mut self.link else { return Ok(ReadEvent::End(None)) };
+        let event = self.read.next(link).await?;
+        if let ReadEvent::End(_) = event {
+            self.link.take().into_iter().for_each(Link::finish);
+        }
+        Ok(event)
+    }
+}
+
+impl Read {
+    pub fn begin(options: ReadOptions, link: &mut Link) -> Read {
+        // A link that is not connected yet is asked when it is.
+        let _ = link.send(Request::Read(options));
+        Read { options, until: None, began: false }
+    }
+
+    pub async fn next(&mut self, link: &mut Link) -> Result<ReadEvent> {
         let follows = self.options.until == ReadUntil::Exit;
         let (event, place) = loop {
             let event = match link.next().await? {
@@ -59,6 +90,8 @@ impl Reader {
             };
             match event {
                 Event::Reading(_) if self.began => {}
+                // The end of a script that was asked for on the same link.
+                Event::Script(_) => {}
                 Event::Reading(Extent { from, end, .. }) if from > end => {
                     return Err(Error::usage(format!(
                         "offset {from} is past the end of the output, at {end}"
@@ -72,20 +105,16 @@ impl Reader {
                 }
                 Event::Output(output) => break (ReadEvent::Output(output.clone()), output.end()),
                 Event::Gap(gap) => break (ReadEvent::Gap(gap), gap.to),
-                Event::Done(()) => return Ok(self.end(None)),
-                Event::Exit(exit) => return Ok(self.end(Some(exit))),
+                Event::Done(()) => return Ok(ReadEvent::End(None)),
+                Event::Exit(exit) => return Ok(ReadEvent::End(Some(exit))),
                 other => return Err(unexpected(other)),
             }
         };
+        link.confirm(place);
         self.options.from = ReadFrom::Offset(place);
         if let Some(until) = self.until {
             self.options.until = ReadUntil::Bytes(until.since(place));
         }
         Ok(event)
-    }
-
-    fn end(&mut self, exit: Option<Box<Exit>>) -> ReadEvent {
-        self.link.take().into_iter().for_each(Link::finish);
-        ReadEvent::End(exit)
     }
 }

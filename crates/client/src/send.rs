@@ -15,6 +15,14 @@ use crate::{Error, Result, Session};
 /// The most bytes of text in one send.
 pub const MAX_SEND: usize = 256 << 20;
 
+const CTRL_D: u8 = 0x04;
+
+/// The key, if this input is just one of those that a terminal usually turns into a signal.
+pub(crate) fn signal_key(input: &[u8]) -> Option<u8> {
+    let &[key @ (0x03 | 0x1a | 0x1c)] = input else { return None };
+    Some(key)
+}
+
 /// What to type, in the order of its fields. No other sender's input comes in between.
 #[derive(Clone, Debug, Default)]
 pub struct Typed {
@@ -32,6 +40,13 @@ pub struct Typed {
     pub timeout: Option<Duration>,
 }
 
+/// What becomes of a line that cooked mode would cut.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LongLines {
+    Refuse,
+    Split,
+}
+
 impl Typed {
     /// Text alone.
     pub fn text(text: impl Into<Bytes>) -> Typed {
@@ -44,10 +59,14 @@ impl Typed {
     }
 
     /// The frames for a program in this state.
-    fn encode(&self, state: &InputState) -> Result<VecDeque<Input>> {
+    fn encode(&self, state: &InputState, long_lines: LongLines) -> Result<VecDeque<Input>> {
         let text = match self.paste && state.tty {
             true => ptyhost_screen::paste(&self.text, state.modes).into(),
             false => self.text.clone(),
+        };
+        let text = match state.cooked {
+            Some(line) if long_lines == LongLines::Split => split_lines(&text, line),
+            _ => text,
         };
         let keys = self.keys.iter().copied().chain(self.enter.then_some(Key::ENTER));
         let keys = keys.map(|key| key.encode(state.modes));
@@ -74,15 +93,39 @@ impl Typed {
     }
 }
 
+/// Ctrl-D in the middle of a line gives the program what there is of it, and adds nothing.
+fn split_lines(text: &[u8], CookedLine { limit, mut typed }: CookedLine) -> Bytes {
+    let mut split = Vec::with_capacity(text.len());
+    for &byte in text {
+        typed = CookedLine::lengths(typed, &[byte]).last().unwrap_or(0);
+        if typed > limit {
+            split.push(CTRL_D);
+            typed = 1;
+        }
+        split.push(byte);
+    }
+    split.into()
+}
+
 impl Session {
     /// Types, and returns once all of it has been written to the program. It gives the offset of
     /// the output before the input, from which to read or wait for the response.
     pub async fn send(&self, typed: Typed) -> Result<Offset> {
+        self.deliver(typed, LongLines::Refuse).await
+    }
+
+    /// Like [`Session::send`], for a program that reads a stream and does not take each read for a
+    /// line. A line that cooked mode would cut is handed over in parts instead of being refused.
+    pub async fn send_stream(&self, typed: Typed) -> Result<Offset> {
+        self.deliver(typed, LongLines::Split).await
+    }
+
+    async fn deliver(&self, typed: Typed, long_lines: LongLines) -> Result<Offset> {
         if typed.text.len() > MAX_SEND {
             return Err(Error::usage(format!("the text is over the limit of {MAX_SEND} bytes")));
         }
         let mut written = 0;
-        let sending = self.send_counting(&typed, &mut written);
+        let sending = self.send_counting(&typed, long_lines, &mut written);
         let result = tokio::time::timeout(typed.timeout.unwrap_or(Duration::MAX), sending).await;
         let timed_out =
             || ErrorCode::TimedOut.because("the program did not take its input in time");
@@ -94,13 +137,29 @@ impl Session {
         })
     }
 
-    async fn send_counting(&self, typed: &Typed, written: &mut u64) -> Result<Offset> {
+    async fn send_counting(
+        &self,
+        typed: &Typed,
+        long_lines: LongLines,
+        written: &mut u64,
+    ) -> Result<Offset> {
         let mut link = Link::new(self, Patience::USUAL);
+        let first_key = typed.keys.first().map(|key| key.encode(InputModes::default()));
+        let first =
+            if typed.text.is_empty() { &first_key.unwrap_or_default() } else { &typed.text[..] };
+        if let Some(key) = signal_key(first) {
+            // It is not to wait behind input that the program does not read.
+            let answer = |event| Ok(matches!(event, Some(Event::Discarded(_))).then_some(()));
+            match link.ask(Request::Discard(Some(key)), true, answer).await {
+                Ok(()) | Err(Error { code: ErrorCode::Unsupported, .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
         let state = match link.ask(Request::BeginInput(()), true, Ok).await? {
             Event::InputState(state) => state,
             other => return Err(unexpected(other)),
         };
-        let mut unsent = typed.encode(&state)?;
+        let mut unsent = typed.encode(&state, long_lines)?;
         let total: u64 = unsent.iter().map(|input| input.data.len() as u64).sum();
         let (mut sent, mut ended) = (0, false);
         loop {

@@ -123,6 +123,17 @@ impl Session {
         }
     }
 
+    /// What in its machine's set-up will end it though nobody asks, such as systemd at a logout.
+    pub async fn peril(&self) -> Result<Option<Peril>> {
+        match self.client.machine() {
+            Machine::Local(local) => local.peril(&self.id).await,
+            Machine::Remote(remote) => match remote.call(Request::Peril(self.id.clone())).await? {
+                Event::Peril(peril) => Ok(peril),
+                other => Err(unexpected(other)),
+            },
+        }
+    }
+
     /// What starts it again, now that it has ended: its name, command, directory and labels.
     pub async fn respec(&self) -> Result<Spec> {
         let status = self.status().await?;
@@ -221,7 +232,8 @@ impl Session {
         self.change(Change::Release(hold)).await
     }
 
-    /// Declares its program's status. Idle and blocked lapse at the next input.
+    /// Declares its program's status. Idle and blocked lapse at the next input, and all three
+    /// when the program exits or execs.
     pub async fn report(&self, status: Declared, text: Option<String>) -> Result<()> {
         self.change(Change::Report(status, text)).await
     }

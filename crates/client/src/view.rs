@@ -4,7 +4,8 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use ptyhost_protocol::{INPUT_WINDOW, Offset, Size, Theme, ViewOptions};
+use ptyhost_protocol::{ClaimId, INPUT_WINDOW, Offset, Size, Theme, ViewOptions};
+use ptyhost_system::random_bits;
 
 use crate::link::Link;
 use crate::liveness::Patience;
@@ -66,8 +67,21 @@ impl View {
     }
 
     /// Queues input. [`ViewEvent::Ack`] gives `number` back once the program has been given it.
+    /// A lone Ctrl-C that the terminal takes for an interrupt drops the input before it, as the
+    /// terminal itself would.
     pub fn input(&mut self, number: u64, data: impl Into<Bytes>) {
         self.state.input(number, data.into());
+    }
+
+    /// Drops all input that the program has not read. [`ViewEvent::Discarded`] names this view's.
+    pub fn discard_input(&mut self) {
+        self.state.discard(None);
+    }
+
+    /// Lets the output of a session from [`Client::start_viewed`](crate::Client::start_viewed)
+    /// begin, so call [`View::theme`] first. The session's end then waits for this view.
+    pub fn claim(&mut self) {
+        self.state.claim(ClaimId(random_bits()));
     }
 
     /// Whether to go on calling [`View::input`]. `false` is the program's back-pressure.

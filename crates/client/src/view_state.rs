@@ -7,6 +7,7 @@ use ptyhost_protocol::*;
 
 use crate::Error;
 pub use crate::link::Heard;
+use crate::send::signal_key;
 
 /// How much output may be shown before the host is told.
 const SHOWN_STEP: u64 = 32 << 10;
@@ -29,6 +30,8 @@ pub enum ViewEvent {
     Ack(u64),
     /// The connection broke before the input with this number was acknowledged. It is not sent again.
     DeliveryUnknown(u64),
+    /// The input with this number was dropped, in whole or in part, by an interrupt or on request.
+    Discarded(u64),
     /// Sent at the attach, and whenever either fact changes.
     Liveness {
         /// About the host.
@@ -52,6 +55,13 @@ struct Piece {
     input: Input,
     number: u64,
     last: bool,
+}
+
+/// The callers' numbers of these pieces, each once.
+fn numbers_of<'a>(pieces: impl Iterator<Item = &'a Piece>) -> Vec<u64> {
+    let mut numbers: Vec<u64> = pieces.map(|piece| piece.number).collect();
+    numbers.dedup();
+    numbers
 }
 
 /// A viewer's state.
@@ -79,6 +89,9 @@ pub struct ViewState {
     /// The bytes in `unsent` and in `sent`.
     queued: (usize, usize),
     pieces: u64,
+    /// For each [`Request::Discard`] that awaits its answer, the last piece that it is about.
+    discarding: VecDeque<u64>,
+    claim: Option<Claim>,
 }
 
 impl ViewState {
@@ -102,6 +115,8 @@ impl ViewState {
             sent: VecDeque::new(),
             queued: (0, 0),
             pieces: 0,
+            discarding: VecDeque::new(),
+            claim: None,
         }
     }
 
@@ -112,18 +127,14 @@ impl ViewState {
                 self.options.resumed = self.place;
                 self.requests.push_back(Request::View(self.options.clone()));
                 self.requests.extend(self.theme.map(Request::Theme));
+                self.requests.extend(self.claim.clone().map(Some).map(Request::Claim));
                 (self.subscribed, self.reported) = (true, None);
             }
             Heard::Disconnected => {
                 (self.subscribed, self.resuming) = (false, true);
                 self.requests.clear();
-                let mut numbers: Vec<u64> = self.sent.drain(..).map(|piece| piece.number).collect();
-                numbers.dedup();
-                // The rest of a cut input would arrive without its start.
-                while self.unsent.front().is_some_and(|piece| numbers.last() == Some(&piece.number))
-                    && self.unsent.pop_front().is_some_and(|piece| !piece.last)
-                {}
-                self.queued = (self.unsent.iter().map(|piece| piece.input.data.len()).sum(), 0);
+                self.discarding.clear();
+                let numbers = self.drop_sent();
                 self.events.extend(numbers.into_iter().map(ViewEvent::DeliveryUnknown));
             }
             Heard::Liveness(state) => {
@@ -170,10 +181,20 @@ impl ViewState {
                 }
                 return Ok(());
             }
+            Event::Discarded(dropped) => {
+                let through = self.discarding.pop_front().filter(|_| dropped);
+                through.into_iter().for_each(|through| self.drop_through(through));
+                return Ok(());
+            }
+            // A server of the first release drops nothing, and needs no claim.
+            Event::Refused(Error { code: ErrorCode::Unsupported, .. }) => {
+                self.discarding.pop_front();
+                return Ok(());
+            }
             Event::Refused(error) if self.attached_at.is_none() => return Err(error),
             Event::Refused(error) => {
                 // The host drops all of a client's input when it refuses some.
-                (self.sent, self.queued.1) = (VecDeque::new(), 0);
+                self.drop_sent();
                 ViewEvent::Refused(error)
             }
             Event::Gap(gap) => ViewEvent::Gap(gap),
@@ -185,6 +206,52 @@ impl ViewState {
         };
         self.events.push_back(event);
         Ok(())
+    }
+
+    /// Forgets the input that is on its way, and gives its numbers.
+    fn drop_sent(&mut self) -> Vec<u64> {
+        // The rest of an input that was cut would arrive without its start.
+        let mut is_cut = self.sent.back().is_some_and(|piece| !piece.last);
+        while is_cut && let Some(piece) = self.unsent.pop_front() {
+            is_cut = !piece.last;
+        }
+        let numbers = numbers_of(self.sent.iter());
+        self.sent.clear();
+        self.count_queued();
+        numbers
+    }
+
+    /// Drops the input up to this piece, and says so.
+    fn drop_through(&mut self, last: u64) {
+        let all = self.sent.iter().chain(&self.unsent);
+        let numbers = numbers_of(all.filter(|piece| piece.input.seq <= last));
+        self.events.extend(numbers.into_iter().map(ViewEvent::Discarded));
+        self.sent.retain(|piece| piece.input.seq > last);
+        self.unsent.retain(|piece| piece.input.seq > last);
+        self.count_queued();
+    }
+
+    fn count_queued(&mut self) {
+        let bytes = |pieces: &VecDeque<Piece>| pieces.iter().map(|one| one.input.data.len()).sum();
+        self.queued = (bytes(&self.unsent), bytes(&self.sent));
+    }
+
+    /// Drops the input that the program has not read; with a key, if that is a signal to it.
+    pub fn discard(&mut self, key: Option<u8>) {
+        if self.subscribed && !self.options.read_only {
+            self.discarding.push_back(self.pieces);
+            self.requests.push_back(Request::Discard(key));
+        } else if key.is_none() {
+            self.drop_through(self.pieces);
+        }
+    }
+
+    /// Lets the output of a session that waits for this viewer begin.
+    pub fn claim(&mut self, id: ClaimId) {
+        if self.claim.is_none() {
+            self.claim = Some(Claim { id, remote: false, to: Claimed::Result, agent: None });
+            self.request(Request::Claim(self.claim.clone()));
+        }
     }
 
     fn reach(&mut self, offset: Offset) {
@@ -202,6 +269,10 @@ impl ViewState {
 
     /// Queues input under the caller's number.
     pub fn input(&mut self, number: u64, mut data: Bytes) {
+        // A host that does not answer gets what was typed meanwhile as it was typed.
+        if let Some(key) = signal_key(&data).filter(|_| self.liveness == Liveness::Responsive) {
+            self.discard(Some(key));
+        }
         self.queued.0 += data.len();
         loop {
             self.pieces += 1;
@@ -221,7 +292,8 @@ impl ViewState {
         while self.subscribed
             && answering
             && self.queued.1 < INPUT_WINDOW
-            && let Some(piece) = self.unsent.pop_front()
+            && let Some(piece) =
+                self.unsent.pop_front_if(|piece| Some(&piece.input.seq) > self.discarding.back())
         {
             let length = piece.input.data.len();
             self.queued = (self.queued.0 - length, self.queued.1 + length);
@@ -238,9 +310,7 @@ impl ViewState {
     /// The numbers of the inputs whose acknowledgement is due, oldest first.
     pub fn outstanding(&self) -> Vec<u64> {
         let due = self.sent.iter().filter(|piece| !piece.input.lazy_ack).chain(&self.unsent);
-        let mut numbers: Vec<u64> = due.map(|piece| piece.number).collect();
-        numbers.dedup();
-        numbers
+        numbers_of(due)
     }
 
     fn request(&mut self, request: Request) {
@@ -333,10 +403,41 @@ mod tests {
         view.hear(Heard::Disconnected).unwrap();
         assert_eq!(view.events.back(), Some(&ViewEvent::DeliveryUnknown(7)));
         view.hear(Heard::Connected).unwrap();
-        let sent = view
-            .requests
-            .iter()
-            .filter_map(|r| if let Request::Input(i) = r { Some(&i.data) } else { None });
-        assert_eq!(sent.collect::<Vec<_>>(), ["later"]);
+        assert_eq!(typed(&mut view), b"later");
+    }
+
+    #[test]
+    fn keys_that_share_a_number_with_a_lost_one_are_all_kept() {
+        let mut view = attached();
+        view.input(0, "\r".into());
+        view.hear(Heard::Liveness(Liveness::Unknown)).unwrap();
+        "rm x".bytes().for_each(|key| view.input(0, vec![key].into()));
+        for heard in [Heard::Disconnected, Heard::Connected, Heard::Liveness(Liveness::Responsive)]
+        {
+            view.hear(heard).unwrap();
+        }
+        assert_eq!(typed(&mut view), b"rm x");
+    }
+
+    #[test]
+    fn an_interrupt_passes_queued_input_only_if_the_terminal_takes_it_for_one() {
+        for is_signal in [true, false] {
+            let mut view = attached();
+            view.input(1, vec![b'a'; INPUT_WINDOW + 1].into());
+            typed(&mut view);
+            view.input(2, "\x03".into());
+            let all_written = Ack { seq: Some((INPUT_WINDOW / CHUNK) as u64), written: 0 };
+            view.hear(Heard::Event(Event::Ack(all_written))).unwrap();
+            assert_eq!(typed(&mut view), b"");
+            view.hear(Heard::Event(Event::Discarded(is_signal))).unwrap();
+            assert_eq!(typed(&mut view), if is_signal { &b"\x03"[..] } else { b"a\x03" });
+            assert_eq!(view.events.contains(&ViewEvent::Discarded(1)), is_signal);
+        }
+    }
+
+    fn typed(view: &mut ViewState) -> Vec<u8> {
+        let data =
+            |request| if let Request::Input(input) = request { input.data } else { Bytes::new() };
+        view.requests.drain(..).flat_map(data).collect()
     }
 }

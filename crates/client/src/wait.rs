@@ -62,12 +62,22 @@ pub struct Waited {
     pub next: Offset,
     /// How the program ended, if it did and that is known.
     pub exit: Option<Box<Exit>>,
+    /// Output that the pattern could not be searched for in, since it was no longer kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
 }
 
 impl Waited {
     fn new(reason: WaitReason, next: Offset) -> Waited {
-        Waited { reason, matched: None, next, exit: None }
+        Waited { reason, matched: None, next, exit: None, gap: None }
     }
+}
+
+/// How far a search has come, which outlasts its timeout.
+#[derive(Default)]
+struct Searched {
+    next: Option<Offset>,
+    gap: Option<Gap>,
 }
 
 /// Searches output a line at a time, in bounded memory.
@@ -117,9 +127,9 @@ impl Search<'_> {
 
 impl Session {
     /// Waits. It carries on across a repair, a stuck server and a dropped link. A timeout and the
-    /// program's end are results, not errors.
+    /// program's end are results, not errors, unless the host never said where its output stands.
     pub async fn wait(&self, wait: Wait) -> Result<Waited> {
-        let mut searched = None;
+        let mut searched = Searched::default();
         let waiting = async {
             match &wait.pattern {
                 Some(Pattern(regex)) => self.search(regex, &wait, &mut searched).await,
@@ -128,13 +138,24 @@ impl Session {
         };
         let least = if wait.pattern.is_some() { FIRST_SEARCH } else { FIRST_LOOK };
         let timeout = wait.timeout.map_or(Duration::MAX, |timeout| timeout.max(least));
-        match (tokio::time::timeout(timeout, waiting).await, searched) {
-            (Ok(waited), _) => waited,
-            (Err(_), Some(next)) => Ok(Waited::new(WaitReason::Timeout, next)),
-            (Err(_), None) => {
-                let end = self.status().await.map(|status| status.output_bytes);
-                Ok(Waited::new(WaitReason::Timeout, end.unwrap_or_default()))
-            }
+        let waited = match tokio::time::timeout(timeout, waiting).await {
+            Ok(waited) => waited?,
+            Err(_) => Waited::new(WaitReason::Timeout, self.place_after(&wait, &searched).await?),
+        };
+        Ok(Waited { gap: searched.gap, ..waited })
+    }
+
+    /// Where to go on from after a timeout.
+    async fn place_after(&self, wait: &Wait, searched: &Searched) -> Result<Offset> {
+        let unknown = || {
+            let id = self.id();
+            ErrorCode::TimedOut
+                .because(format!("timed out before the host of session {id} answered"))
+        };
+        match wait.pattern {
+            // The end of the output would skip what has not been searched.
+            Some(_) => searched.next.or(wait.from).ok_or_else(unknown),
+            None => self.status().await.map(|status| status.output_bytes).map_err(|_| unknown()),
         }
     }
 
@@ -154,14 +175,10 @@ impl Session {
         }
     }
 
-    async fn search(
-        &self,
-        regex: &Regex,
-        wait: &Wait,
-        searched: &mut Option<Offset>,
-    ) -> Result<Waited> {
+    async fn search(&self, regex: &Regex, wait: &Wait, searched: &mut Searched) -> Result<Waited> {
         let from = wait.from.map_or(ReadFrom::LatestInput, ReadFrom::Offset);
-        let mut reader = self.read(ReadOptions { from, until: ReadUntil::Exit, lossless: false });
+        let options = ReadOptions { from, until: ReadUntil::Exit, lossless: true };
+        let mut reader = self.read_claiming(options, Claimed::Search);
         let begin =
             |place| Search { regex, plain: Plain::default(), line: String::new(), start: 0, place };
         let mut search = begin(Offset(0));
@@ -171,8 +188,8 @@ impl Session {
         let (mut timeout, mut backlog) = (std::pin::pin!(tokio::time::sleep(timeout)), None);
         loop {
             // A match in the output before another condition held came first.
-            if let Some(waited) =
-                held.take_if(|held: &mut Waited| searched.is_some() && search.place >= held.next)
+            if let Some(waited) = held
+                .take_if(|held: &mut Waited| searched.next.is_some() && search.place >= held.next)
             {
                 return Ok(waited);
             }
@@ -192,7 +209,10 @@ impl Session {
                     backlog = (extent.state == State::Running).then_some(extent.end);
                     search = begin(extent.from);
                 }
-                ReadEvent::Gap(gap) => search = begin(gap.to),
+                ReadEvent::Gap(gap) => {
+                    searched.gap = Some(Gap { from: searched.gap.unwrap_or(gap).from, ..gap });
+                    search = begin(gap.to);
+                }
                 ReadEvent::Output(output) => {
                     if let matched @ Some(_) = search.take(&output.data) {
                         return Ok(Waited {
@@ -206,7 +226,7 @@ impl Session {
                 }
                 ReadEvent::Liveness(_) => continue,
             }
-            *searched = Some(search.cursor());
+            searched.next = Some(search.cursor());
         }
     }
 }

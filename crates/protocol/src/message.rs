@@ -67,7 +67,7 @@ messages! {
         7 => Theme(Theme),
         /// Asks for a fresh repaint.
         8 => Repaint(()),
-        /// The viewer has shown everything before this offset.
+        /// The viewer has shown, or the reader has got, everything before this offset.
         9 => Shown(Offset),
         /// Answered by [`Event::Text`] chunks, then [`Event::Screen`].
         10 => Screen(ScreenOptions),
@@ -92,6 +92,11 @@ messages! {
         18 => CancelScript(()),
         /// Answered by one [`Event::Summary`] with this many preview lines.
         19 => Summary(u16),
+        /// Has the host stay for this client or, with `None`, ends that. It has no answer.
+        20 => Claim(Option<Claim>),
+        /// Drops the input that the program has not read; with a key, only if the terminal takes
+        /// that key for a signal. Answered by [`Event::Discarded`].
+        21 => Discard(Option<u8>),
 
         /// Answered by [`Event::Found`].
         100 => Find(String),
@@ -113,6 +118,11 @@ messages! {
         108 => Fleet(ListOptions),
         /// Stops a session, repairing its host first if need be. Answered by [`Event::Status`].
         109 => Kill((SessionId, StopRequest)),
+        /// Like [`Request::Start`], for a creator that attaches next: the program's output is left
+        /// unread until a viewer has made a [`Claim`].
+        110 => StartViewed(Box<Spec>),
+        /// Answered by [`Event::Peril`].
+        111 => Peril(SessionId),
     }
 }
 
@@ -157,6 +167,8 @@ messages! {
         18 => Signalled(Vec<Pid>),
         /// A script began or ended.
         19 => Script(Script),
+        /// Whether input was dropped. If so, none that was sent before the request gets an `Ack`.
+        20 => Discarded(bool),
 
         /// The session that a name or id means.
         100 => Found(SessionId),
@@ -174,5 +186,7 @@ messages! {
         106 => Removed(SessionId),
         /// The bridge has ended what it was doing, and sent all of it.
         107 => Idle(()),
+        /// What the machine's set-up will end a session for, if anything.
+        108 => Peril(Option<Peril>),
     }
 }

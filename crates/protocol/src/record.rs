@@ -20,6 +20,12 @@ pub struct Record {
     pub id: SessionId,
     /// The machine that it ran on. Another one never judges its lock or its pids.
     pub machine: String,
+    /// That machine has no id, so `machine` is its host name, which may change.
+    #[serde(default)]
+    pub named_by_host: bool,
+    /// A random word in the environment of its processes, by which they are found without a keeper.
+    #[serde(default)]
+    pub mark: Option<String>,
     /// Its name.
     pub name: Option<Name>,
     /// Its labels.
@@ -109,6 +115,8 @@ impl Record {
             version: FORMAT_VERSION,
             id,
             machine,
+            named_by_host: false,
+            mark: None,
             name: None,
             labels: Labels::new(),
             command: Vec::new(),
@@ -139,6 +147,16 @@ impl Record {
         }
     }
 
+    /// The record without its long lists, for a disk that has no room for more than the result.
+    pub fn abridged(&self) -> Record {
+        let mut record = self.clone();
+        let ends = record.end.iter_mut().map(|end| &mut end.exit).chain(&mut record.leftovers_stop);
+        ends.for_each(|exit| exit.discarded.truncate(4));
+        record.leftovers.truncate(4);
+        record.scripts.drain(..record.scripts.len().saturating_sub(1));
+        record
+    }
+
     /// The current size.
     pub fn size(&self) -> Size {
         self.sizes.last().and_then(|last| last.size.usable()).unwrap_or(Size::DEFAULT)
@@ -157,6 +175,10 @@ impl Record {
     pub fn status(&self, liveness: Liveness, now: Timestamp) -> Status {
         let pid = |identity: &Option<Identity>| identity.as_ref().map(|identity| identity.pid);
         let size = self.size();
+        let state = self.state(liveness);
+        // A program that has gone asks nothing.
+        let still_holds =
+            |asked: &Attention| asked.kind != AttentionKind::Blocked || state == State::Running;
         Status {
             id: self.id.clone(),
             name: self.name.clone(),
@@ -169,12 +191,12 @@ impl Record {
             title: self.title.clone(),
             created_at: self.created_at,
             ended_at: self.end.as_ref().map(|end| end.at),
-            state: self.state(liveness),
+            state,
             liveness,
             waited_ms: None,
             activity: Activity::Unknown,
             work: Vec::new(),
-            attention: self.attention.clone(),
+            attention: self.attention.clone().filter(still_holds),
             foreground: None,
             owner: self.owner.as_ref().map(Process::from),
             output_bytes: self.output_bytes,

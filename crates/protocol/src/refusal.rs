@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, SessionId, Work, describe_work};
+use crate::{Activity, Name, SessionId, Work, describe_work};
 
 /// A failed request: a code for programs, and what was observed for people.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -72,6 +72,12 @@ impl Refusal {
     /// A request for a session that is not there.
     pub fn no_such_id(session: &SessionId) -> Refusal {
         ErrorCode::NoSuchSession.because(format!("no session has the id {session}"))
+    }
+
+    /// A claim to a name that a running session has.
+    pub fn name_taken(name: &Name, holder: &SessionId) -> Refusal {
+        ErrorCode::NameTaken
+            .because(format!("the name {name} is taken by running session {holder}"))
     }
 
     /// A stop of an idle session only, which this one is not known to be.

@@ -117,6 +117,17 @@ pub enum WaitReason {
     Timeout,
 }
 
+/// Something in a machine's set-up that will end a session though nobody asks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peril {
+    /// What will happen, and why.
+    pub danger: String,
+    /// What to do about it.
+    pub cure: String,
+    /// It takes no more than logging out.
+    pub at_logout: bool,
+}
+
 /// One script of a persistent shell.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Script {

@@ -106,6 +106,36 @@ impl ReadUntil {
     }
 }
 
+/// A client's claim to a session's result. The host does not exit while it lasts, so nothing can
+/// remove the session, and output that is only in memory stays.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    /// The client's own. A connection takes the place of any earlier one with the same id.
+    pub id: ClaimId,
+    /// The client is behind a link that may drop. The claim outlasts its connection for a while,
+    /// and a lossless read counts only as far as [`Request::Shown`] says.
+    pub remote: bool,
+    /// What it is for.
+    pub to: Claimed,
+    /// The client's `SSH_AUTH_SOCK`, for its script, or for a session whose link leads nowhere.
+    pub agent: Option<OsString>,
+}
+
+/// What a [`Claim`] is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Claimed {
+    /// Every byte of output, however long the client takes. The program is slowed for it.
+    Output,
+    /// The same, but only while the client goes on reading.
+    Search,
+    /// How the program or the script ends. It too lapses if the client does not come for it.
+    Result,
+}
+
+/// What tells one [`Claim`] from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClaimId(pub u64);
+
 /// Which text of a screen is wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ScreenOptions {

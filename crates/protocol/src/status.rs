@@ -146,7 +146,7 @@ pub struct Work {
     pub command: Option<String>,
     /// The id of a hold, a status record or a script.
     pub id: Option<String>,
-    /// A hold's reason, or a report's text.
+    /// A hold's reason, a report's text, or [`Work::STOPPED`].
     pub reason: Option<String>,
 }
 
@@ -179,6 +179,9 @@ pub enum WorkKind {
 }
 
 impl Work {
+    /// The `reason` of a job that a signal has stopped.
+    pub const STOPPED: &str = "stopped";
+
     /// Evidence with no details.
     pub fn new(kind: WorkKind) -> Work {
         Work { kind, pid: None, command: None, id: None, reason: None }

@@ -51,7 +51,9 @@ impl Display for Sender {
 /// The alternate form, `{:#}`, leaves out the pid and the id.
 impl Display for Work {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let is_stopped = self.pid.is_some() && self.reason.as_deref() == Some(Work::STOPPED);
         f.write_str(match self.kind {
+            _ if is_stopped => "stopped job",
             WorkKind::Hold => "hold",
             WorkKind::DeclaredWorking => "says it is working",
             WorkKind::DeclaredBlocked => "says it needs an answer",
@@ -74,7 +76,10 @@ impl Display for Work {
             self.id.iter().try_for_each(|id| write!(f, " {id}"))?;
         }
         let colon = if self.kind == WorkKind::More { "" } else { ":" };
-        self.reason.iter().try_for_each(|reason| write!(f, "{colon} {reason}"))
+        self.reason
+            .iter()
+            .filter(|_| !is_stopped)
+            .try_for_each(|reason| write!(f, "{colon} {reason}"))
     }
 }
 
@@ -133,6 +138,12 @@ impl Display for Exit {
             write!(f, "; some of its processes may not have been found")?;
         }
         Ok(())
+    }
+}
+
+impl Display for Peril {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; to prevent that, {}", self.danger, self.cure)
     }
 }
 

@@ -8,6 +8,12 @@ use ptyhost_protocol::*;
 
 const REQUESTS: &[u8] = include_bytes!("fixtures/v1/requests");
 const EVENTS: &[u8] = include_bytes!("fixtures/v1/events");
+/// The kinds that have been added since.
+const LATER_REQUESTS: &[u8] = b"\x08\0\0\0\x14\x01\x07\x01\x01\x01\0\x01a\
+    \x02\0\0\0\x15\x01\x03\
+    \x11\0\0\0\x6e\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\
+    \x0d\0\0\0\x6f\x0c0123456789ab";
+const LATER_EVENTS: &[u8] = b"\x01\0\0\0\x14\x01\x06\0\0\0\x6c\x01\x01d\x01c\x01";
 
 const SIZE: Size = Size { cols: 300, rows: 24 };
 const AT: Offset = Offset(70_000);
@@ -60,7 +66,14 @@ fn status() -> Status {
     let clients =
         vec![Viewer { pid: Pid(5), cols: 80, rows: 24, read_only: true, inside: Some(id()) }];
     let work = vec![Work::hold(&"h1".parse().unwrap(), "deploy")];
-    Status { clients, work, activity: Activity::Working, ..record.status(Liveness::Responsive, at) }
+    let attention = record.attention.clone();
+    Status {
+        clients,
+        work,
+        attention,
+        activity: Activity::Working,
+        ..record.status(Liveness::Responsive, at)
+    }
 }
 
 fn requests() -> Vec<Request> {
@@ -247,12 +260,22 @@ fn check<M: Message + PartialEq + Debug>(fixture: &[u8], messages: Vec<M>, kind:
 
 #[test]
 fn every_request_of_version_1_keeps_its_bytes() {
-    check(REQUESTS, requests(), Request::kind);
+    let claim =
+        Claim { id: ClaimId(7), remote: true, to: Claimed::Search, agent: Some("a".into()) };
+    let later = vec![
+        Request::Claim(Some(claim)),
+        Request::Discard(Some(3)),
+        Request::StartViewed(Box::default()),
+        Request::Peril(id()),
+    ];
+    check(&[REQUESTS, LATER_REQUESTS].concat(), [requests(), later].concat(), Request::kind);
 }
 
 #[test]
 fn every_event_of_version_1_keeps_its_bytes() {
-    check(EVENTS, events(), Event::kind);
+    let peril = Peril { danger: "d".to_owned(), cure: "c".to_owned(), at_logout: true };
+    let later = vec![Event::Discarded(true), Event::Peril(Some(peril))];
+    check(&[EVENTS, LATER_EVENTS].concat(), [events(), later].concat(), Event::kind);
 }
 
 #[test]

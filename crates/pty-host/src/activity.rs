@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
-use nix::sys::signal::Signal;
 use ptyhost_protocol::{Activity, MAX_LISTED, Pid, Process, Refusal, Work, WorkKind};
 use ptyhost_screen::PromptMark;
 use ptyhost_system::process::{self, Run, Stat, TerminalWait};
 
-const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "ksh", "mksh", "nu", "sh", "tcsh", "zsh"];
 /// Shells with no line editor, which read their commands in cooked mode.
 const PLAIN_SHELLS: &[&str] = &["dash", "sh"];
 
@@ -74,7 +72,10 @@ pub enum Reading {
         bracketed_paste: bool,
         /// The latest OSC 133 mark of the foreground shell.
         mark: Option<PromptMark>,
-        wait: TerminalWait,
+        /// `None` on a system that does not show this.
+        wait: Option<TerminalWait>,
+        /// The foreground shell has its line editor on for `read -e`, not for a command.
+        asks: bool,
     },
 }
 
@@ -85,8 +86,14 @@ pub struct Judgement {
     pub foreground: Option<Process>,
     /// It has read all of its input and wants more, whatever goes on in the background.
     pub wants_input: bool,
+    pub at_prompt: bool,
     /// The CPU time of the session's processes, to compare with a later one.
     pub cpu: u64,
+}
+
+fn evidence(kind: WorkKind, stat: &Stat) -> Work {
+    let reason = (stat.run == Run::Stopped).then(|| Work::STOPPED.to_owned());
+    Work { reason, ..Work::of(kind, stat.process()) }
 }
 
 impl Observation {
@@ -98,20 +105,22 @@ impl Observation {
     }
 
     fn is_at_prompt(&self, shell: &Stat) -> bool {
-        let Reading::Terminal { cooked, bracketed_paste, mark, wait } = self.reading else {
+        let Reading::Terminal { cooked, bracketed_paste, mark, wait, asks } = self.reading else {
             return matches!(self.reading, Reading::Scripts);
         };
         let name = shell.name.as_str();
-        // Only an interactive shell ignores this. A script's `read -e` looks like a prompt otherwise.
-        let interactive = shell.ignores(Signal::SIGTTOU) || shell.ignored | shell.caught == 0;
-        SHELLS.contains(&name)
+        // A script's `read -e` looks like a prompt otherwise.
+        let interactive = || shell.is_interactive_shell();
+        shell.is_shell()
             && shell.run == Run::Asleep
             && match mark {
                 Some(mark) => matches!(mark, PromptMark::PromptStart | PromptMark::InputStart),
                 None if cooked => {
-                    interactive && PLAIN_SHELLS.contains(&name) && wait == TerminalWait::ReadMany
+                    PLAIN_SHELLS.contains(&name)
+                        && wait == Some(TerminalWait::ReadMany)
+                        && interactive()
                 }
-                None => interactive && bracketed_paste,
+                None => bracketed_paste && !asks && interactive(),
             }
     }
 
@@ -132,16 +141,22 @@ impl Observation {
             [WorkKind::Hold, WorkKind::DeclaredWorking, WorkKind::Script].into_iter().any(declares);
         let leader = self.leader();
         let at_prompt = leader.is_some_and(|leader| self.is_at_prompt(leader));
-        let blocked =
-            matches!(self.reading, Reading::Terminal { wait, .. } if wait != TerminalWait::No);
-        let resting = at_prompt || self.says_idle;
+        let wait = match self.reading {
+            Reading::Terminal { wait, .. } => wait,
+            Reading::Unseen | Reading::Scripts => Some(TerminalWait::No),
+        };
+        let blocked = wait.is_some_and(|wait| wait != TerminalWait::No);
+        let job = || self.members.iter().filter(|stat| Some(stat.group) == self.foreground);
+        let computes = job().any(|stat| stat.run == Run::Busy);
+        let frozen = !computes && job().any(|stat| stat.run == Run::Stopped);
+        let resting = at_prompt || (self.says_idle && !frozen);
 
         let lineage = self.lineage(leader);
         let mut jobs = false;
         for stat in self.members.iter().filter(|stat| !lineage.contains(&stat.pid)) {
             let speaks = self.says_idle && self.speakers.contains(&stat.pid);
             if Some(stat.group) != self.foreground || (resting && !speaks) {
-                work.push(Work::of(WorkKind::BackgroundJob, stat.process()));
+                work.push(evidence(WorkKind::BackgroundJob, stat));
                 jobs = true;
             }
         }
@@ -151,8 +166,7 @@ impl Observation {
             Some(_) if resting => {}
             _ => {
                 let kind = if blocked { WorkKind::TerminalRead } else { WorkKind::ForegroundJob };
-                let job = self.members.iter().filter(|stat| Some(stat.group) == self.foreground);
-                work.extend(job.map(|stat| Work::of(kind, stat.process())));
+                work.extend(job().map(|stat| evidence(kind, stat)));
             }
         }
         if work.len() > MAX_LISTED {
@@ -164,15 +178,16 @@ impl Observation {
             _ if busy || jobs || self.unread_input => Activity::Working,
             _ if says_blocked => Activity::Waiting,
             _ if resting => Activity::Idle,
-            _ if blocked => Activity::Waiting,
-            Some(_) => Activity::Working,
-            None => Activity::Unknown,
+            _ if blocked || frozen => Activity::Waiting,
+            Some(_) if computes || wait.is_some() => Activity::Working,
+            _ => Activity::Unknown,
         };
         Judgement {
             activity,
             work,
             foreground: leader.map(Stat::process),
             wants_input: !self.unread_input && (resting || blocked || says_blocked),
+            at_prompt,
             cpu: self.members.iter().map(|stat| stat.cpu).sum(),
         }
     }

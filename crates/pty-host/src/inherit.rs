@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use ptyhost_protocol::{Pid, Refusal};
+use ptyhost_protocol::Refusal;
 use ptyhost_system::store::Folder;
 use ptyhost_system::{Doing, HOST_VERB, os};
 use serde::{Deserialize, Serialize};
@@ -22,8 +22,6 @@ const INHERITANCE: &str = "PTYHOST_INHERITANCE";
 pub enum Role {
     /// The server, which may be a later build than the keeper that says so.
     Server(Option<Handover>),
-    /// The keeper of a program that has just started, with its end of the socket to the server.
-    Keeper { program: Pid, notes: RawFd },
 }
 
 /// Becomes `binary`. It returns only if the exec fails.

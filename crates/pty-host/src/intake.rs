@@ -2,14 +2,14 @@
 //!
 //! Bytes that a process has read and not yet written die with it. So they are spliced: from the
 //! PTY into a pipe that the keeper holds too, and from there into the journal. Where splice is
-//! refused they are read into shared memory instead.
+//! refused they are read into shared memory instead, whose filler shows how far a read has got.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering;
 
-use ptyhost_protocol::CHUNK;
+use ptyhost_protocol::{CHUNK, Offset};
 use ptyhost_system::os;
 
 use crate::journal::Journal;
@@ -20,6 +20,9 @@ use crate::shared::{Page, Word};
 const PTY_READ: usize = 4096;
 /// A read that gives less than this has emptied the source, and more would be announced.
 const SHORT_READ: usize = 1024;
+
+/// Bytes that no UTF-8 text has, in no order that binary output is likely to have.
+const FILLER: u64 = 0xfb_f6_fd_f8_fe_f5_fa_f7;
 
 pub struct Intake {
     page: Page,
@@ -33,23 +36,25 @@ pub struct Batch {
 }
 
 impl Intake {
-    /// Journals what the previous server left on the way. It also says whether NULs at the end
-    /// of that may be missing, as they cannot be told from the zeroes of the staging area.
-    pub fn recover(kit: &Kit, page: Page, journal: &mut Journal) -> (Intake, bool) {
+    /// Journals what the previous server left on the way.
+    pub fn recover(kit: &Kit, page: Page, journal: &mut Journal) -> Intake {
         let mut intake = Intake { page, splices: true };
-        let staged_at = page.get(Word::Staged).checked_sub(1);
-        if let Some(staged_at) = staged_at {
-            let mut bytes = intake.staged(usize::MAX);
-            bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+        if let Some(staged_at) = page.get(Word::Staged).checked_sub(1) {
+            let bytes = intake.staged(usize::MAX);
+            let filler = page.get(Word::Filler).to_ne_bytes();
+            let last = (0..bytes.len()).rfind(|&at| bytes[at] != filler[at % filler.len()]);
+            // Bytes at the end may happen to equal the filler, so a known length counts for more.
+            let length =
+                last.map_or(0, |last| (last + 1).max(page.get(Word::StagedLength) as usize));
             let done = journal.end().0.saturating_sub(staged_at) as usize;
-            write_all(journal, bytes.get(done..).unwrap_or_default());
+            write_all(journal, bytes.get(done..length).unwrap_or_default());
             intake.unstage(usize::MAX);
         }
         if let Some((relay, _)) = &kit.relay {
             intake.empty_pipe(relay, os::unread_bytes(relay), journal);
         }
         journal.free_buffer();
-        (intake, staged_at.is_some())
+        intake
     }
 
     /// Journals one batch of output.
@@ -81,7 +86,7 @@ impl Intake {
                     return (total + moved, true);
                 }
                 Ok(moved) => total += moved,
-                Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => {
                     self.splices = false;
                     return (total, false);
                 }
@@ -111,9 +116,22 @@ impl Intake {
         }
     }
 
+    /// Reads into the staging area, having noted there what a successor needs to find the bytes.
+    fn read_to_stage(&self, source: &File, at: Offset) -> usize {
+        if self.page.get(Word::Filler) != FILLER {
+            self.page.set(Word::Filler, FILLER);
+            self.unstage(usize::MAX);
+        }
+        let room = size_of_val(self.page.staging());
+        let known = os::pending_output(source).min(room);
+        self.page.set(Word::StagedLength, known as u64);
+        self.page.set(Word::Staged, at.0 + 1);
+        let most = if known == 0 { room } else { known };
+        os::read_into_words(source, self.page.staging(), most).unwrap_or(0)
+    }
+
     fn stage(&mut self, source: &File, journal: &mut Journal) -> usize {
-        self.page.set(Word::Staged, journal.end().0 + 1);
-        let read = os::read_into_words(source, self.page.staging()).unwrap_or(0);
+        let read = self.read_to_stage(source, journal.end());
         let bytes = self.staged(read);
         write_all(journal, &bytes);
         journal.remember(&bytes);
@@ -128,7 +146,9 @@ impl Intake {
 
     fn unstage(&self, length: usize) {
         let words = self.page.staging().iter().take(length.div_ceil(8));
-        words.for_each(|word| word.store(0, Ordering::Release));
+        let filler = self.page.get(Word::Filler);
+        self.page.set(Word::StagedLength, 0);
+        words.for_each(|word| word.store(filler, Ordering::Release));
         self.page.set(Word::Staged, 0);
     }
 }
@@ -137,7 +157,7 @@ fn write_all(journal: &mut Journal, mut bytes: &[u8]) {
     while !bytes.is_empty() {
         match journal.append(bytes.len(), |file, at, most| file.write_at(&bytes[..most], at)) {
             Ok(written) if written > 0 => bytes = &bytes[written..],
-            _ => return journal.pass_over(bytes),
+            _ => return journal.keep_unstored(bytes),
         }
     }
 }
@@ -146,7 +166,6 @@ fn write_all(journal: &mut Journal, mut bytes: &[u8]) {
 mod tests {
     use std::io::Write;
 
-    use ptyhost_protocol::Offset;
     use ptyhost_screen::Tape;
     use ptyhost_system::store::StateDir;
 
@@ -154,7 +173,7 @@ mod tests {
     use crate::kit::file;
 
     #[test]
-    fn without_splice_a_death_between_read_and_write_loses_nothing_but_trailing_nuls() {
+    fn without_splice_a_death_between_read_and_write_loses_nothing() {
         let root = tempfile::tempdir().unwrap();
         let folder = StateDir::at(root.path()).unwrap().folder(&"0123456789ab".parse().unwrap());
         let memory = || os::anonymous_file(c"test").unwrap();
@@ -180,16 +199,17 @@ mod tests {
         program.write_all(b"one\0").unwrap();
         assert_eq!(Intake { page, splices: false }.take(&kit, &mut journal).bytes, 4);
         // The server reads the next bytes, journals one of them, and dies.
-        program.write_all(b"t\0wo\0").unwrap();
-        page.set(Word::Staged, journal.end().0 + 1);
-        os::read_into_words(&kit.output, page.staging()).unwrap();
+        let last = FILLER.to_ne_bytes()[5];
+        program.write_all(&[b't', 0, b'w', b'o', 0, last]).unwrap();
+        Intake { page, splices: false }.read_to_stage(&kit.output, journal.end());
         write_all(&mut journal, b"t");
 
         let mut journal = open();
-        assert!(Intake::recover(&kit, page, &mut journal).1);
-        let mut all = [0; 20];
-        let length = journal.read_at(Offset(0), &mut all);
-        assert_eq!(&all[..length], b"one\0t\0wo");
-        assert!(!Intake::recover(&kit, page, &mut journal).1);
+        for _ in 0..2 {
+            Intake::recover(&kit, page, &mut journal);
+            let mut all = [0; 20];
+            let length = journal.read_at(Offset(0), &mut all);
+            assert_eq!(all[..length], [b"one\0t\0wo\0", &[last][..]].concat());
+        }
     }
 }

@@ -1,114 +1,105 @@
-//! From a `Start` request to a running program with a keeper.
+//! From a `Start` request to a keeper, a server and a program, in that order: the program may kill
+//! or freeze either of the two with its first instruction.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::fs::File;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
 
-use bytes::BytesMut;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 use ptyhost_protocol::*;
 use ptyhost_system::os::{self, Detachment};
-use ptyhost_system::store::{Folder, machine};
-use ptyhost_system::{Doing, KEEPER_NAME, Moment, process, wall_clock};
+use ptyhost_system::store::{Folder, is_named_by_host, machine};
+use ptyhost_system::{Doing, KEEPER_NAME, Moment, process, random_bits, wall_clock};
 
 use crate::keeper::Keeper;
 use crate::kit::{Kit, file};
-use crate::program::{self, Wiring};
+use crate::program::{self, Program, Wiring};
 use crate::saved::{Live, Saved};
+use crate::server::{self, Origin};
 use crate::shared::{Page, Word};
+use crate::starting::{self, Creator, Order};
 
 /// What a server needs for its own descriptors, a whole journal and a few clients. With fewer, the
 /// program would start and no server could ever be asked to stop it.
 const MIN_DESCRIPTORS: u64 = 64;
 
-/// A program that has just started, with what its keeper needs.
-pub struct Born {
-    pub kit: Kit,
-    pub program: Pid,
+/// A session that lacks only its processes.
+struct Prepared {
+    kit: Kit,
+    page: Page,
     /// The keeper's end of the socket to the server.
-    pub notes: File,
+    notes: File,
+    program: Program,
+    creator: Creator,
 }
 
-/// What a start came to.
-pub enum Outcome {
-    Born(Box<Born>),
+enum Outcome {
+    Prepared(Box<Prepared>),
     /// A running session has the name.
     Found(SessionId),
 }
 
-/// Leaves the launcher's family, and starts the session. For a launcher that `stays`, it forks
-/// first and only the child returns, so that the launcher is left no child to reap or to kill.
-pub fn begin(folder: &Folder, stays: bool) -> Result<Outcome, Refusal> {
-    os::close_inherited().doing("close inherited descriptors")?;
+/// Starts the session that the launcher asks for, and keeps it until it is over.
+pub fn run(folder: Folder) -> Result<(), Refusal> {
+    let answer = match begin(&folder) {
+        Ok(Outcome::Prepared(prepared)) => return start_processes(folder, *prepared),
+        Ok(Outcome::Found(id)) => Ok(Started { id, created: false }),
+        Err(refusal) => Err(refusal),
+    };
+    starting::answer(answer);
+    Ok(())
+}
+
+/// Leaves the launcher's family, and prepares the session. It forks first and only the child
+/// returns, so that the launcher is left no child to reap or to kill.
+fn begin(folder: &Folder) -> Result<Outcome, Refusal> {
+    let needs = format_args!("read {}, which a host needs", os::DESCRIPTOR_FOLDER);
+    let mut inherited = os::take_inherited().doing(needs)?;
     os::reset_signals();
-    if stays && os::fork().doing("fork the keeper")?.is_some() {
+    if os::fork().doing("fork the keeper")?.is_some() {
         os::exit_at_once(0);
     }
     nix::unistd::setsid().doing("leave the launcher's session")?;
-    prepare_process();
-    start(folder, read_spec(&mut launcher()?)?)
-}
-
-pub fn prepare_process() {
     // SIGUSR1 asks for a repair, and must not kill a keeper that does not catch it yet.
     os::ignore_signals(&[Signal::SIGPIPE, Signal::SIGXFSZ, Signal::SIGHUP, Signal::SIGUSR1]);
     os::set_process_name(KEEPER_NAME);
-}
 
-fn launcher() -> Result<File, Refusal> {
-    io::stdout().as_fd().try_clone_to_owned().map(file).doing("reach the launcher")
-}
-
-/// Answers the launcher, and keeps the session if there is a new one.
-pub fn conclude(folder: Folder, outcome: Result<Outcome, Refusal>) -> Result<(), Refusal> {
-    let new = Started { id: folder.id().clone(), created: true };
-    let started = outcome.and_then(|outcome| match outcome {
-        Outcome::Born(born) => Ok((new, Some(Keeper::new(folder, *born)?))),
-        Outcome::Found(id) => Ok((Started { id, created: false }, None)),
-    });
-    let (answer, keeper) = match started {
-        Ok((started, keeper)) => (Event::Started(started), keeper),
-        Err(refusal) => (Event::Refused(refusal), None),
-    };
-    let mut frame = BytesMut::from(&HELLO[..]);
-    // A launcher that has gone takes nothing with it: the session is there to be found.
-    let _ = answer
-        .encode(&mut frame)
-        .map(|()| launcher().map(|mut launcher| launcher.write_all(&frame)));
-    if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
-        let _ = (nix::unistd::dup2_stdin(&null), nix::unistd::dup2_stdout(&null));
+    let order = starting::read_order()?;
+    order.spec.check()?;
+    crate::activity::Helpers::new(&order.spec.rules.helpers)?;
+    let named = process::named_descriptors(&order.spec.command);
+    inherited.retain(|fd| named.contains(&fd.as_raw_fd()));
+    let detachment = take_over_settings(inherited)?;
+    let cwd = enter_directory(&order.spec)?;
+    let mut outcome = prepare(folder, &order, &cwd);
+    if outcome.as_ref().is_err_and(|error| error.code == ErrorCode::Failed)
+        && folder.dir().make_room()
+    {
+        outcome = prepare(folder, &order, &cwd);
     }
-    let _ = std::env::set_current_dir("/");
-    keeper.map_or(Ok(()), Keeper::run)
-}
-
-fn read_spec(launcher: &mut File) -> Result<Spec, Refusal> {
-    let (mut decoder, mut bytes) = (Decoder::default(), [0; 4096]);
-    loop {
-        match decoder.decode().doing("read the request")? {
-            Some(Request::Start(spec)) => return Ok(*spec),
-            Some(_) => return Err(ErrorCode::Protocol.because("a new host takes only Start")),
-            None => match launcher.read(&mut bytes).doing("read the request")? {
-                0 => return Err(ErrorCode::Protocol.because("the launcher sent no request")),
-                read => decoder.feed(&bytes[..read]),
-            },
-        }
+    if let Ok(Outcome::Prepared(prepared)) = &mut outcome {
+        prepared.program.inherit(detachment);
     }
+    outcome
 }
 
-fn start(folder: &Folder, spec: Spec) -> Result<Outcome, Refusal> {
-    spec.check()?;
-    crate::activity::Helpers::new(&spec.rules.helpers)?;
-    let creator = Detachment {
+/// Gives the host its own umask and limits, and keeps the creator's for the program.
+fn take_over_settings(passed_on: Vec<OwnedFd>) -> Result<Detachment, Refusal> {
+    let detachment = Detachment {
         umask: umask(Mode::from_bits_retain(0o077)).bits(),
         limits: [Resource::RLIMIT_NOFILE, Resource::RLIMIT_FSIZE]
             .into_iter()
             .filter_map(os::raise_limit)
             .collect(),
-        ..Detachment::default()
+        extra: passed_on
+            .into_iter()
+            .map(|fd| (fd.as_raw_fd(), fd))
+            .map(|(n, fd)| (fd, n))
+            .collect(),
+        terminal: false,
     };
     let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).doing("read the limit on open files")?;
     if limit < MIN_DESCRIPTORS {
@@ -116,37 +107,53 @@ fn start(folder: &Folder, spec: Spec) -> Result<Outcome, Refusal> {
             "the limit on open files is {limit}, and a session's host needs {MIN_DESCRIPTORS}"
         )));
     }
-    // Held until the program runs, so that nobody is handed a session that then fails to start.
-    let name = spec.name.as_ref().map(|name| folder.dir().lock_name(name)).transpose()?;
-    if let Some((name, holder)) = name.as_ref().and_then(|name| Some((name, name.holder()?))) {
-        return if spec.if_absent {
-            Ok(Outcome::Found(holder.id().clone()))
-        } else {
-            Err(name.taken(&holder))
-        };
-    }
-    let made = folder.occupy().and_then(|lock| {
-        name.iter().try_for_each(|name| name.give(folder.id()))?;
-        make(folder, &spec, lock, creator)
-    });
-    if made.is_err() {
-        let _ = fs::remove_dir_all(folder.path());
-        drop(name);
-        spec.name.iter().for_each(|name| folder.dir().unlink_name(name, folder.id()));
-    }
-    made.map(Box::new).map(Outcome::Born)
+    Ok(detachment)
 }
 
-/// Everything that can fail comes before the program starts.
-fn make(folder: &Folder, spec: &Spec, lock: File, creator: Detachment) -> Result<Born, Refusal> {
+fn enter_directory(spec: &Spec) -> Result<PathBuf, Refusal> {
     if let Some(cwd) = &spec.cwd {
         std::env::set_current_dir(cwd).doing(format_args!("enter the directory {cwd:?}"))?;
     }
-    let cwd = std::env::current_dir().doing("find the current directory")?;
+    std::env::current_dir().doing("find the current directory")
+}
+
+/// Takes the name and makes the folder. After an error nothing of either is left.
+fn prepare(folder: &Folder, order: &Order, cwd: &Path) -> Result<Outcome, Refusal> {
+    let name = match &order.spec.name {
+        Some(name) => Some((name.clone(), folder.dir().lock_name(name)?)),
+        None => None,
+    };
+    if let Some((name, lock)) = &name
+        && let Some(holder) = lock.holder(name)
+    {
+        return match order.spec.if_absent {
+            true => Ok(Outcome::Found(holder.id().clone())),
+            false => Err(Refusal::name_taken(name, holder.id())),
+        };
+    }
+    let creator = Creator { name };
+    let made = folder.occupy().and_then(|lock| {
+        creator.name.iter().try_for_each(|(name, lock)| lock.give(name, folder.id()))?;
+        furnish(folder, order, cwd, lock)
+    });
+    let (kit, page, notes, program) = made.inspect_err(|_| creator.undo(folder))?;
+    Ok(Outcome::Prepared(Box::new(Prepared { kit, page, notes, program, creator })))
+}
+
+/// Opens every descriptor, and writes the first record and the first saved state.
+fn furnish(
+    folder: &Folder,
+    order: &Order,
+    cwd: &Path,
+    lock: File,
+) -> Result<(Kit, Page, File, Program), Refusal> {
+    let spec = &order.spec;
     let size = spec.size.and_then(Size::usable).unwrap_or(Size::DEFAULT);
     let wiring = Wiring::open(spec.kind, size)?;
     let command = program::command_line(spec);
     let record = Record {
+        named_by_host: is_named_by_host(),
+        mark: Some(format!("{:016x}", random_bits())),
         name: spec.name.clone(),
         labels: spec.labels.clone(),
         command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
@@ -179,20 +186,51 @@ fn make(folder: &Folder, spec: &Spec, lock: File, creator: Detachment) -> Result
         notes: file(server_notes),
     };
     let page = Page::map(&kit.page).doing("map shared memory")?;
+    page.set(Word::Starting, 1);
     page.set(Word::Subreaper, (os::adopt_orphans() && os::lists_children()).into());
-    page.set(Word::Readers, spec.await_reader.into());
+    page.set(Word::Readers, u64::from(spec.await_reader) + u64::from(order.is_viewed));
     page.set(Word::OutputAt, record.created_at.millis());
     let written = folder.write_record(&record, false);
     written.doing(format_args!("write {}", folder.record_path().display()))?;
-    let agent = program::link_agent(folder, spec);
-    let live = Live { started: Moment::now(), no_record: spec.no_record, agent, ..Live::default() };
-    let mut saved = Saved { record, live };
+    let live = Live {
+        started: Moment::now(),
+        no_record: spec.no_record,
+        agent: program::link_agent(folder, spec),
+        awaits_viewer: order.is_viewed,
+        earlier_listeners: os::listeners()
+            .unwrap_or_default()
+            .iter()
+            .map(|one| one.socket)
+            .collect(),
+        ..Live::default()
+    };
+    let saved = Saved { record, live };
     saved.store(&kit, page).doing("write to shared memory")?;
+    let variables = program::variables(folder, spec, &saved, cwd);
+    Ok((kit, page, file(notes), Program::new(command, variables, wiring.program)))
+}
 
-    let variables = program::variables(folder, spec, &cwd, saved.live.agent.is_some());
-    let pid = program::spawn(&command, variables, wiring.program, creator)?;
-    saved.record.program = os::stat(pid).map(|stat| stat.identity());
-    let _ = saved.store(&kit, page);
-    let _ = folder.log(folder.entry(spec.name.as_ref(), Happening::Started { pid: Some(pid) }));
-    Ok(Born { kit, program: pid, notes: file(notes) })
+/// The first server sees the start through, since the keeper is the one that the program knows.
+fn start_processes(folder: Folder, prepared: Prepared) -> Result<(), Refusal> {
+    let Prepared { kit, page, notes, program, creator } = prepared;
+    let server = match os::fork().doing("fork the server") {
+        Ok(Some(server)) => server,
+        Ok(None) => crate::in_fork(|| {
+            drop((program, notes));
+            let _ = nix::unistd::setsid();
+            match creator.see_through(&folder, &kit, page) {
+                Ok(watch) => server::run(folder, kit, Origin::First(watch)),
+                Err(_) => Ok(()),
+            }
+        }),
+        Err(refusal) => {
+            creator.undo(&folder);
+            starting::answer(Err(refusal));
+            return Ok(());
+        }
+    };
+    drop(creator);
+    let kit = crate::parent::start(program, kit, page, &notes);
+    starting::leave_launcher();
+    Keeper::new(folder, kit, page, notes, server)?.run()
 }

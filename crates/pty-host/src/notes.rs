@@ -17,7 +17,17 @@ pub enum Note {
     /// What is this process waiting for? Under Yama only the keeper, an ancestor, may look.
     Ask { nonce: u64, pid: Pid, device: u64 },
     /// `None` if the keeper may not look either.
-    Answer { nonce: u64, wait: Option<TerminalWait> },
+    Answer {
+        nonce: u64,
+        wait: Option<TerminalWait>,
+        #[serde(default)]
+        listens: bool,
+        #[serde(default)]
+        stack: u64,
+    },
+    /// The program's process is about to exec. With this come a pipe, which the exec closes and a
+    /// failure is written to, and a watch on the process if the system has those.
+    Execing,
     /// Stands for a datagram that could not be read.
     Unknown,
 }

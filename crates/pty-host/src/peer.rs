@@ -131,12 +131,12 @@ impl Peer {
             // A viewer may have sent these before it heard that its view was over.
             (Resize(_) | Theme(_) | Shown(_), _) => {}
             (Repaint(_), _) => return refuse("only a viewer gets repaints"),
-            (Status(_) | Screen(_) | Summary(_) | Await(_), _) => {}
+            (Status(_) | Screen(_) | Summary(_) | Await(_) | Claim(_), _) => {}
             (_, Role::Viewer { read_only: true }) => return refuse("this client is read-only"),
             (Input(input), _) => self.queue(Typing::Bytes(input.clone())),
             (BeginInput(_), _) => self.queue(Typing::Begin),
             (&EndInput(close), _) => self.queue(Typing::End { close }),
-            (Stop(_) | Signal(_) | Change(_) | Exec(_) | CancelScript(_), _) => {}
+            (Stop(_) | Signal(_) | Change(_) | Exec(_) | CancelScript(_) | Discard(_), _) => {}
             _ => return refuse("that request is for `ptyhost bridge`, not for a session"),
         }
         Ok(())

@@ -5,18 +5,20 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use nix::fcntl::OFlag;
 use nix::sys::termios::{InputFlags, SetArg, tcgetattr, tcsetattr};
 use portable_pty::PtySize;
-use ptyhost_protocol::{ErrorCode, Kind, Pid, Refusal, SESSION_VARIABLE, Size, Spec, Stdin};
-use ptyhost_system::Doing;
+use ptyhost_protocol::{ErrorCode, Kind, Refusal, SESSION_VARIABLE, Size, Spec, Stdin};
 use ptyhost_system::os::{self, Detachment};
 use ptyhost_system::store::{DIR_VARIABLE, Folder};
+use ptyhost_system::{Doing, MARK_VARIABLE};
 
 use crate::kit::file;
+use crate::saved::Saved;
 use crate::session::dialect;
 
 const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
@@ -139,8 +141,7 @@ pub fn command_line(spec: &Spec) -> Vec<OsString> {
     if !spec.command.is_empty() {
         return spec.command.clone();
     }
-    let user = || nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
-    let shell = chosen(spec, "SHELL").or_else(|| user().map(|user| user.shell.into()));
+    let shell = chosen(spec, "SHELL").or_else(|| os::own_user().map(|user| user.shell.into()));
     vec![shell.filter(|shell| !shell.is_empty()).unwrap_or_else(|| "/bin/sh".into())]
 }
 
@@ -159,8 +160,8 @@ pub fn link_agent(folder: &Folder, spec: &Spec) -> Option<OsString> {
 pub fn variables(
     folder: &Folder,
     spec: &Spec,
+    saved: &Saved,
     cwd: &Path,
-    has_agent: bool,
 ) -> Vec<(OsString, Option<OsString>)> {
     let mut changes: Vec<(&str, Option<&OsStr>)> = Vec::new();
     let agent = folder.agent_path();
@@ -177,33 +178,54 @@ pub fn variables(
         changes.extend([("HISTFILE", Some("".as_ref())), ("ENV", None)]);
     }
     changes.extend(spec.cwd.is_some().then_some(("PWD", Some(cwd.as_os_str()))));
-    changes.extend(has_agent.then_some((AGENT_VARIABLE, Some(agent.as_os_str()))));
+    changes.extend(saved.live.agent.is_some().then_some((AGENT_VARIABLE, Some(agent.as_os_str()))));
     changes.push((DIR_VARIABLE, Some(folder.dir().path().as_os_str())));
     changes.push((SESSION_VARIABLE, Some(folder.id().as_str().as_ref())));
+    changes.push((MARK_VARIABLE, saved.record.mark.as_deref().map(OsStr::new)));
     let own = changes.into_iter().map(|(key, value)| (key.into(), value.map(OsString::from)));
     own.chain(spec.env.iter().cloned()).collect()
 }
 
-/// Starts the program, and returns once it has been exec'd. The keeper reaps it.
-pub fn spawn(
-    line: &[OsString],
-    variables: Vec<(OsString, Option<OsString>)>,
-    ends: Ends,
-    creator: Detachment,
-) -> Result<Pid, Refusal> {
-    let mut command = Command::new(&line[0]);
-    let [stdin, stdout, stderr] = ends.stdio;
-    command.args(&line[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
-    for (key, value) in variables {
-        match value {
-            Some(value) => command.env(key, value),
-            None => command.env_remove(key),
-        };
+/// A program that is ready to be exec'd.
+pub struct Program {
+    command: Command,
+    detachment: Detachment,
+}
+
+impl Program {
+    pub fn new(
+        line: Vec<OsString>,
+        variables: Vec<(OsString, Option<OsString>)>,
+        ends: Ends,
+    ) -> Program {
+        let mut command = Command::new(&line[0]);
+        let [stdin, stdout, stderr] = ends.stdio;
+        command.args(&line[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
+        for (key, value) in variables {
+            match value {
+                Some(value) => command.env(key, value),
+                None => command.env_remove(key),
+            };
+        }
+        let detachment =
+            Detachment { terminal: ends.terminal, extra: ends.extra, ..Detachment::default() };
+        Program { command, detachment }
     }
-    let detachment = Detachment { terminal: ends.terminal, extra: ends.extra, ..creator };
-    let child = detachment.apply(&mut command).and_then(|()| command.spawn());
-    child.map(|child| Pid(child.id())).map_err(|error| {
-        let program = &line[0];
+
+    /// Gives it its creator's umask, limits and descriptors.
+    pub fn inherit(&mut self, creator: Detachment) {
+        self.detachment.umask = creator.umask;
+        self.detachment.limits = creator.limits;
+        self.detachment.extra.extend(creator.extra);
+    }
+
+    /// Becomes the program. It returns only if that fails.
+    pub fn exec(mut self) -> Refusal {
+        let error = match self.detachment.apply(&mut self.command) {
+            Ok(()) => self.command.exec(),
+            Err(error) => error,
+        };
+        let program = self.command.get_program();
         let exists = program.as_encoded_bytes().contains(&b'/') && Path::new(program).exists();
         match error.kind() {
             io::ErrorKind::NotFound if exists => ErrorCode::CannotExecute
@@ -212,5 +234,5 @@ pub fn spawn(
                 .because(format!("cannot run {program:?}: command not found")),
             _ => ErrorCode::CannotExecute.because(format!("cannot run {program:?}: {error}")),
         }
-    })
+    }
 }

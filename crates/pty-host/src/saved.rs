@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::kit::Kit;
 use crate::shared::{Blob, Page, Word};
+use crate::voice::{Speakers, Voice};
 
 /// It is JSON in shared memory, and both older and later builds read it: every field but the
 /// record has a default.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Saved {
     pub record: Record,
     #[serde(default)]
@@ -21,7 +22,7 @@ pub struct Saved {
 }
 
 /// What matters only while there is a host, and so never goes to disk.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Live {
     pub started: Moment,
@@ -37,9 +38,23 @@ pub struct Live {
     /// Where the `SSH_AUTH_SOCK` link points, if the session has one.
     pub agent: Option<OsString>,
     pub shell: ScriptShell,
+    /// Output is left unread until the session's creator has attached.
+    pub awaits_viewer: bool,
+    /// The sockets that were listening before the program started.
+    pub earlier_listeners: Vec<u32>,
+    pub suspension: Option<Suspension>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// The suspend key was typed where no shell would resume the job.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Suspension {
+    /// A process that stops before this time has done so for the key.
+    pub until: Moment,
+    /// The processes that had been stopped before it.
+    pub spared: Vec<Pid>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Held {
     pub id: HoldId,
     pub reason: String,
@@ -48,7 +63,7 @@ pub struct Held {
 }
 
 /// What the program has said of itself.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Signs {
     /// The output up to here has been taken into account.
@@ -59,14 +74,21 @@ pub struct Signs {
     pub tree: StatusTree,
     /// The foreground group when the program last spoke.
     pub group: Option<Pid>,
-    /// The ancestors of the latest `ptyhost report`: the program itself, not its work.
-    pub speakers: Vec<Pid>,
+    /// Whom the report speaks for.
+    pub reporters: Speakers,
+    /// Whom the records speak for.
+    pub printers: Vec<Voice>,
+    /// Since when those have had the records, which an earlier program may have printed just
+    /// before it ended or exec'd; `None` once there is no such doubt.
+    pub doubted: Option<Moment>,
+    /// A bash, and its stack pointer while it waits at its prompt.
+    pub prompt_stack: Option<(Voice, u64)>,
     /// The latest OSC 133 mark, and the group of the shell that makes them.
     pub prompt: Option<(PromptMark, Pid)>,
 }
 
 /// A stop in progress.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stop {
     pub record: Exit,
     pub kill_at: Moment,
@@ -75,7 +97,7 @@ pub struct Stop {
 }
 
 /// The part of a persistent shell's state that its record lacks.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ScriptShell {
     /// The number of the latest script.

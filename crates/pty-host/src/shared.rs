@@ -5,8 +5,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ptyhost_protocol::Offset;
-use ptyhost_system::{Moment, os};
+use ptyhost_protocol::{Identity, Offset, Pid};
+use ptyhost_system::{Moment, os, process};
 
 /// The words of the page. A keeper shares them with later builds, so a number is never reused.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ pub enum Word {
     /// The pid and the start of the owner, for the keeper to watch too.
     OwnerPid = 2,
     OwnerStart = 3,
-    /// The program's wait status plus one, once the keeper has reaped it.
+    /// The program's wait status plus one, once its parent has that.
     WaitStatus = 4,
     /// The current server has rebuilt the screen and is serving.
     Ready = 5,
@@ -26,11 +26,11 @@ pub enum Word {
     Ended = 6,
     /// The session is over, and the server is not to be replaced.
     Finished = 7,
-    /// How many servers have crashed since the checkpoint.
+    /// How many servers have crashed since one last rebuilt the screen.
     Crashes = 8,
     /// The end of the last query that was answered.
     Answered = 9,
-    /// The place of the lossless reader that is furthest behind, and how many there are.
+    /// The place of the lossless reader that is furthest behind, and how many clients have a claim.
     ReaderPlace = 10,
     Readers = 11,
     /// The start of the output in the spill file.
@@ -50,6 +50,21 @@ pub enum Word {
     InputClosed = 19,
     /// The keeper adopts orphans.
     Subreaper = 20,
+    /// The program's start has yet to be logged.
+    Starting = 21,
+    /// The pid and the start of the program, and of the process that waits for it if there is one.
+    ProgramPid = 22,
+    ProgramStart = 23,
+    ParentPid = 24,
+    ParentStart = 25,
+    /// A server has begun to rebuild the screen, and has not finished.
+    Replaying = 26,
+    /// How many bytes were being read into the staging area, if that was known.
+    StagedLength = 27,
+    /// What each unused word of the staging area holds.
+    Filler = 28,
+    /// The end of the latest output that no file would take.
+    Unstored = 29,
 }
 
 const WORDS: usize = 512;
@@ -90,6 +105,37 @@ impl Page {
 
     pub fn wait_status(self) -> Option<i32> {
         self.get(Word::WaitStatus).checked_sub(1).map(|status| status as i32)
+    }
+
+    pub fn set_wait_status(self, status: i32) {
+        self.set(Word::WaitStatus, u64::from(status as u32) + 1);
+    }
+
+    /// Writes who this process is.
+    pub fn enrol(self, pid: Word, start: Word) {
+        let own = process::own_pid();
+        self.set(start, os::stat(own).map_or(0, |stat| stat.start));
+        self.set(pid, own.0.into());
+    }
+
+    fn process(self, pid: Word, start: Word) -> Option<Identity> {
+        self.is(pid).then(|| Identity {
+            boot: os::boot().to_owned(),
+            pid: Pid(self.get(pid) as u32),
+            start: self.get(start),
+        })
+    }
+
+    pub fn owner(self) -> Option<Identity> {
+        self.process(Word::OwnerPid, Word::OwnerStart)
+    }
+
+    pub fn program(self) -> Option<Identity> {
+        self.process(Word::ProgramPid, Word::ProgramStart)
+    }
+
+    pub fn parent(self) -> Option<Identity> {
+        self.process(Word::ParentPid, Word::ParentStart)
     }
 
     /// Where output is read to when splice is refused.

@@ -1,6 +1,6 @@
 //! One turn of the server's loop: the time, and when the next turn is wanted.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::task::Context;
 use std::time::Duration;
 
@@ -59,6 +59,8 @@ pub struct ExitWatch {
     identity: Option<Identity>,
     port: Option<Port>,
     ended: bool,
+    /// When a process that cannot be watched is next looked for.
+    check_at: Moment,
 }
 
 impl ExitWatch {
@@ -66,17 +68,24 @@ impl ExitWatch {
     pub fn new(identity: Option<Identity>) -> ExitWatch {
         let watch = identity.as_ref().map_or(Ok(None), os::watch_exit);
         let ended = matches!(watch, Ok(None));
-        ExitWatch { identity, port: watch.ok().flatten().and_then(|fd| Port::new(fd).ok()), ended }
+        ExitWatch { ended, ..ExitWatch::through(identity, watch.ok().flatten()) }
+    }
+
+    /// A watch through a descriptor that was opened while the process lived.
+    pub fn through(identity: Option<Identity>, watch: Option<OwnedFd>) -> ExitWatch {
+        let port = watch.and_then(|fd| Port::new(fd).ok());
+        ExitWatch { identity, port, ended: false, check_at: Moment(0) }
     }
 
     pub fn has_ended(&mut self, turn: &mut Turn) -> bool {
         self.ended = self.ended
             || match &self.port {
                 Some(port) => port.poll_consume(turn.cx, |_| ((), false)).is_ready(),
-                None => {
-                    turn.after(UNWATCHED_CHECK);
+                None if turn.is_due(self.check_at) => {
+                    self.check_at = turn.after(UNWATCHED_CHECK);
                     !self.identity.iter().any(process::is_alive)
                 }
+                None => false,
             };
         self.ended
     }

@@ -3,7 +3,7 @@
 //! - [`Terminal`] scans a program's output for queries and reports, keeps a model of its screen,
 //!   and turns that model back into bytes: a repaint, text or a checkpoint.
 //! - [`Undo`] puts a user's terminal back as it was before that output.
-//! - [`Plain`] turns output into plain text.
+//! - [`Plain`] turns output into plain text, and [`QueryFilter`] takes the queries out of it.
 //! - [`Key`], [`paste`], [`is_typing`] and [`KeyScanner`] deal with input.
 //!
 //! ```
@@ -22,6 +22,7 @@ mod cell;
 mod charset;
 mod csi;
 mod extras;
+mod filter;
 mod flood;
 mod history;
 mod input;
@@ -45,6 +46,7 @@ mod token;
 mod undo;
 mod unicode;
 
+pub use filter::QueryFilter;
 pub use history::Stored;
 pub use input::{Key, KeyError, KeyScanner, Scanned, is_typing, paste};
 pub use plain::Plain;

@@ -13,7 +13,9 @@ mod tree;
 pub use clock::{Moment, wall_clock};
 pub use port::Port;
 pub use sweep::{Progress, Sweep};
-pub use tree::{HOST_VERB, KEEPER_NAME, SERVER_NAME, Tree, host_folder};
+pub use tree::{
+    HOST_VERB, KEEPER_NAME, MARK_VARIABLE, PARENT_NAME, SERVER_NAME, Tree, host_folder, session_of,
+};
 
 use std::fmt::Display;
 use std::hash::{BuildHasher, RandomState};
@@ -23,6 +25,11 @@ use ptyhost_protocol::Refusal;
 /// Bits for an id. The standard library seeds its hasher from the system's random source.
 pub fn random_bits() -> u64 {
     RandomState::new().hash_one(std::process::id())
+}
+
+/// A hash that every build agrees on, which the standard library's is not.
+fn stable_hash(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |sum: u64, &byte| sum.wrapping_mul(31).wrapping_add(byte.into()))
 }
 
 /// Says what was being done when an error came.

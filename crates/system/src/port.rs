@@ -39,14 +39,15 @@ impl Port {
     ) -> Poll<io::Result<T>> {
         let mut guard = ready!(self.fd.poll_read_ready(cx))?;
         let (result, drained) = consume(self.fd.as_fd());
-        if drained {
+        if !drained {
+            cx.waker().wake_by_ref();
+        } else if !guard.ready().is_read_closed() {
             guard.clear_ready();
-            // Only a poll that finds nothing leaves the waker behind.
+            // Only a poll that finds nothing leaves the waker behind. A closed descriptor stays
+            // ready for ever, so asking again for one of those would spin.
             if self.fd.poll_read_ready(cx).is_ready() {
                 cx.waker().wake_by_ref();
             }
-        } else {
-            cx.waker().wake_by_ref();
         }
         Poll::Ready(Ok(result))
     }
@@ -58,13 +59,16 @@ impl Port {
         buffer: &mut BytesMut,
         room: usize,
     ) -> Poll<io::Result<usize>> {
+        let is_closed = ready!(self.fd.poll_read_ready(cx))?.ready().is_read_closed();
         let read = ready!(self.poll_consume(cx, |fd| {
             buffer.reserve(room);
             let room = buffer.capacity() - buffer.len();
             let read = os::read_into(fd, buffer);
             // A short read emptied the queue, which saves the read that would say so. A
             // terminal gives a few kilobytes at most, however much more is on its way.
-            let drained = read.as_ref().map_or(true, |&read| read < room.min(2048));
+            // After the last bytes of a closed one, its end is still to be read.
+            let enough = if is_closed { 1 } else { room.min(2048) };
+            let drained = read.as_ref().map_or(true, |&read| read < enough);
             (read, drained)
         }))?;
         match read {
@@ -110,5 +114,36 @@ impl Port {
 impl AsFd for Port {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+    use std::task::{Wake, Waker};
+
+    use super::*;
+
+    struct Woken(AtomicBool);
+
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// macOS closes a terminal when its leader exits, while the server goes on for the leftovers.
+    #[tokio::test]
+    async fn a_closed_descriptor_that_has_nothing_left_asks_for_no_further_turn() {
+        let (reader, writer) = io::pipe().unwrap();
+        let port = Port::new(reader).unwrap();
+        drop(writer);
+        std::future::poll_fn(|cx| port.poll_consume(cx, |_| ((), false))).await.unwrap();
+
+        let woken = Arc::new(Woken(AtomicBool::new(false)));
+        let waker = Waker::from(woken.clone());
+        assert!(port.poll_consume(&mut Context::from_waker(&waker), |_| ((), true)).is_ready());
+        assert!(!woken.0.load(Ordering::Relaxed));
     }
 }

@@ -1,6 +1,7 @@
 //! One process: who it is, and whether it is still there.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -8,6 +9,10 @@ use nix::sys::signal::Signal;
 use ptyhost_protocol::{Identity, Known, Pid, Process, Refusal, Sender};
 
 use crate::os;
+
+const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "ksh", "mksh", "nu", "sh", "tcsh", "zsh"];
+/// The start of a process that may not be inspected.
+const HIDDEN_START: u64 = u64::MAX;
 
 /// A process at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,12 +35,38 @@ pub struct Stat {
     pub threads: u32,
     /// When it started, in the system's unit.
     pub start: u64,
-    /// The signals that it ignores, as a mask.
-    pub ignored: u64,
-    /// The signals that it has handlers for, as a mask.
-    pub caught: u64,
+    /// What it does with signals, if the system shows that.
+    pub actions: Option<Actions>,
     /// For a zombie, its wait status. Another user's reads as zero.
     pub wait_status: Option<i32>,
+}
+
+/// The signals whose action a process has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Actions {
+    pub(crate) ignored: u64,
+    pub(crate) caught: u64,
+}
+
+impl Actions {
+    /// Whether it ignores this signal.
+    pub fn ignores(self, signal: Signal) -> bool {
+        self.ignored >> (signal as i32 - 1) & 1 == 1
+    }
+
+    /// Whether it has a handler for this signal.
+    pub fn catches(self, signal: Signal) -> bool {
+        self.caught >> (signal as i32 - 1) & 1 == 1
+    }
+}
+
+/// A TCP socket that listens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Listener {
+    /// Its port.
+    pub port: u16,
+    /// What tells it from any other socket.
+    pub socket: u32,
 }
 
 /// What a process is doing.
@@ -49,12 +80,15 @@ pub enum Run {
     Stopped,
     /// A zombie.
     Dead,
+    /// It may not be inspected, as a setuid program under `hidepid`.
+    Hidden,
 }
 
 /// Whether a process is in a call that waits for its terminal alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum TerminalWait {
     /// It is not.
+    #[default]
     No,
     /// In a read of more than one byte: dash reads its commands so, and `read`'s input not.
     ReadMany,
@@ -62,7 +96,37 @@ pub enum TerminalWait {
     Other,
 }
 
+/// What the call that a process is in has to do with its terminal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TerminalCall {
+    /// Whether it waits for the terminal alone.
+    pub wait: TerminalWait,
+    /// Whether input would wake it, as it does an event loop that waits for other things too.
+    pub listens: bool,
+    /// Its stack pointer, which tells two callers of the same function apart; zero if unknown.
+    pub stack: u64,
+}
+
 impl Stat {
+    /// All that can be learnt of a process that exists and may not be inspected. The caller knows
+    /// whose child it is.
+    pub fn hidden(pid: Pid, parent: Pid) -> Option<Stat> {
+        let raw = Some(nix::unistd::Pid::from_raw(i32::try_from(pid.0).ok().filter(|&n| n > 0)?));
+        Some(Stat {
+            pid,
+            name: "unknown".to_owned(),
+            run: Run::Hidden,
+            parent,
+            group: Pid(nix::unistd::getpgid(raw).ok()?.as_raw() as u32),
+            session: Pid(nix::unistd::getsid(raw).ok()?.as_raw() as u32),
+            cpu: 0,
+            threads: 1,
+            start: HIDDEN_START,
+            actions: None,
+            wait_status: None,
+        })
+    }
+
     /// What tells it from any later process with its pid.
     pub fn identity(&self) -> Identity {
         Identity { boot: os::boot().to_owned(), pid: self.pid, start: self.start }
@@ -70,7 +134,8 @@ impl Stat {
 
     /// Whether it is the process that `identity` means.
     pub fn is(&self, identity: &Identity) -> bool {
-        self.pid == identity.pid && self.start == identity.start && identity.boot == os::boot()
+        let started_then = self.start == identity.start || self.run == Run::Hidden;
+        self.pid == identity.pid && started_then && identity.boot == os::boot()
     }
 
     /// It, for a record.
@@ -83,14 +148,21 @@ impl Stat {
         Process { pid: self.pid, command: self.name.clone() }
     }
 
-    /// Whether it ignores this signal.
-    pub fn ignores(&self, signal: Signal) -> bool {
-        self.ignored >> (signal as i32 - 1) & 1 == 1
+    /// Whether it has the name of a shell.
+    pub fn is_shell(&self) -> bool {
+        SHELLS.contains(&self.name.as_str())
     }
 
-    /// Whether it has a handler for this signal.
-    pub fn catches(&self, signal: Signal) -> bool {
-        self.caught >> (signal as i32 - 1) & 1 == 1
+    /// Whether it is a shell that reads commands from a person. Such a shell ignores TTOU; where
+    /// that is not shown, it is one that was given no script.
+    pub fn is_interactive_shell(&self) -> bool {
+        let was_given_no_script = || {
+            let words = arguments(self.pid).split_off(1);
+            let has = |flag| words.iter().any(|word| word.as_slice() == flag);
+            has(b"-i") || words.iter().all(|word| word.starts_with(b"-"))
+        };
+        self.is_shell()
+            && self.actions.map_or_else(was_given_no_script, |set| set.ignores(Signal::SIGTTOU))
     }
 
     /// The names that people know it by: its executable's, and the last part of its first argument.
@@ -122,9 +194,26 @@ pub fn require(pid: Pid) -> Result<Known, Refusal> {
     Ok(stat.known())
 }
 
-/// Whether exactly this process is still there.
+/// Whether exactly this process is still there. One that may not be inspected has not ended.
 pub fn is_alive(identity: &Identity) -> bool {
-    living(identity.pid).is_some_and(|stat| stat.is(identity))
+    match os::stat(identity.pid) {
+        Some(stat) => stat.run != Run::Dead && stat.is(identity),
+        None => identity.boot == os::boot() && os::pid_exists(identity.pid),
+    }
+}
+
+/// Whether a signal to this pid would reach the process that is meant. A hidden one counts only
+/// if it was found hidden, through its parent.
+pub fn is_verified(identity: &Identity) -> bool {
+    match identity.start {
+        HIDDEN_START => is_alive(identity),
+        _ => living(identity.pid).is_some_and(|stat| stat.is(identity)),
+    }
+}
+
+/// A living child of `parent`, whether or not it may be inspected.
+pub fn child(pid: Pid, parent: Pid) -> Option<Stat> {
+    os::stat(pid).or_else(|| Stat::hidden(pid, parent)).filter(|stat| stat.run != Run::Dead)
 }
 
 /// A process's parent, that one's parent, and so on.
@@ -132,6 +221,18 @@ pub fn ancestors(pid: Pid) -> impl Iterator<Item = Stat> {
     // A parent is never younger than its child; one that seems so is a reused pid.
     let parent = |child: &Stat| os::stat(child.parent).filter(|parent| parent.start <= child.start);
     std::iter::successors(os::stat(pid), parent).skip(1)
+}
+
+/// The descriptors that a command line names as files, as a shell's `<(...)` does.
+pub fn named_descriptors(command: &[OsString]) -> Vec<RawFd> {
+    let mut named = Vec::new();
+    for word in command.iter().map(|word| word.to_string_lossy()) {
+        let rests = ["/dev/fd/", "/proc/self/fd/"].iter().flat_map(|at| word.split(at).skip(1));
+        let numbers = rests.filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next());
+        named.extend(numbers.filter_map(|number| number.parse::<RawFd>().ok()));
+    }
+    named.retain(|&fd| fd > 2);
+    named
 }
 
 /// A process's arguments.

@@ -68,13 +68,14 @@ impl Sweep {
         }
         let first = self.asked.is_empty();
         let pids: HashSet<Pid> = tree.members.iter().map(|stat| stat.pid).collect();
+        let led = tree.members.iter().filter(|stat| stat.session != stat.pid);
         let tidying: HashSet<Pid> =
-            tree.members.iter().filter(|stat| cleans_up(stat)).map(|stat| stat.session).collect();
+            led.filter(|stat| cleans_up(stat)).map(|stat| stat.session).collect();
         for stat in &tree.members {
             let (key, is_top) = ((stat.pid, stat.start), !pids.contains(&stat.parent));
             // A leader's end hangs up its terminal's jobs, in the middle of their clean-up. It is
             // frozen meanwhile, or it would go on to its next command.
-            let waits = is_top && tidying.contains(&stat.pid) && !cleans_up(stat);
+            let waits = is_top && tidying.contains(&stat.pid) && !may_go_first(stat);
             if waits && now < self.leader_at && !self.asked.contains(&key) {
                 send(stat, &[SIGSTOP]);
                 continue;
@@ -97,10 +98,19 @@ impl Sweep {
     }
 }
 
-/// Whether it has something to do on TERM. An interactive shell, known by ignoring TTOU, catches
-/// that only to shrug it off.
+/// Whether it has, or may have, something to do on TERM. An interactive shell, known by ignoring
+/// TTOU, catches that only to shrug it off.
 fn cleans_up(stat: &Stat) -> bool {
-    stat.catches(SIGTERM) && !(stat.catches(SIGHUP) && stat.ignores(SIGTTOU))
+    match stat.actions {
+        Some(set) => set.catches(SIGTERM) && !(set.catches(SIGHUP) && set.ignores(SIGTTOU)),
+        None => !stat.is_interactive_shell(),
+    }
+}
+
+/// Whether a terminal's leader sees to its jobs itself. A shell that shows no handler is taken for
+/// a wrapper.
+fn may_go_first(leader: &Stat) -> bool {
+    cleans_up(leader) && (leader.actions.is_some() || !leader.is_shell())
 }
 
 /// HUP is for shells. It would end a process before its TERM handler ran or, in bash, in the

@@ -17,6 +17,11 @@ pub const KEEPER_NAME: &CStr = c"ptyhost-keeper";
 /// A server's name in process listings.
 pub const SERVER_NAME: &CStr = c"ptyhost-server";
 
+/// The name of the process that waits for the program, on systems that need one.
+pub const PARENT_NAME: &CStr = c"ptyhost-parent";
+/// The variable that holds a session's [`Record::mark`] in its processes.
+pub const MARK_VARIABLE: &str = "PTYHOST_MARK";
+
 /// How often a walk looks again for orphans that moved while it went on.
 const WALK_ROUNDS: usize = 8;
 
@@ -31,7 +36,7 @@ pub struct Tree {
     pub settled: bool,
 }
 
-/// The folder of the session that this process is the keeper or server of.
+/// The folder of the session that this process is part of the host of.
 pub fn host_folder(stat: &Stat) -> Option<Folder> {
     if !stat.name.starts_with("ptyhost") {
         return None;
@@ -40,14 +45,12 @@ pub fn host_folder(stat: &Stat) -> Option<Folder> {
     (verb == HOST_VERB.as_bytes()).then(|| Folder::at(OsString::from_vec(path).into()))?
 }
 
-/// Whether this is a host; if so, adds what it has recorded as its own to `nested`.
-fn is_host(stat: &Stat, nested: &mut Vec<Identity>) -> bool {
-    let Some(folder) = host_folder(stat) else { return false };
+/// Adds what another session's host has recorded as its own to `nested`.
+fn add_recorded(folder: &Folder, nested: &mut Vec<Identity>) {
     if let Ok(record) = folder.read_record() {
         nested.extend(record.program);
         nested.extend(record.leftovers.into_iter().map(|known| known.identity));
     }
-    true
 }
 
 /// A variable as a process was started with it.
@@ -58,47 +61,72 @@ fn variable(environment: &[u8], name: &str) -> Option<OsString> {
     Some(OsString::from_vec(value.to_vec()))
 }
 
+/// Whether an environment has come down from this session's program. Anyone may copy an id, to
+/// address the session, so it takes the mark too.
+fn is_marked(environment: &[u8], record: &Record) -> bool {
+    let has = |name, value: &str| variable(environment, name).is_some_and(|own| own == value);
+    has(SESSION_VARIABLE, record.id.as_str())
+        && record.mark.as_ref().is_some_and(|mark| has(MARK_VARIABLE, mark))
+}
+
+/// The record of the session that a process's environment has come down from.
+pub fn session_of(pid: Pid) -> Option<Record> {
+    let environment = os::environment(pid);
+    let id = variable(&environment, SESSION_VARIABLE)?.to_str()?.parse().ok()?;
+    let dir = StateDir::at(variable(&environment, DIR_VARIABLE)?).ok()?;
+    let record = dir.folder(&id).read_record().ok()?;
+    (record.mark.is_none() || is_marked(&environment, &record)).then_some(record)
+}
+
 /// Whether an orphan has come from a session that was started after `own` and has lost its keeper.
-/// Its variable alone would not do: a script may set that to address another session.
 fn is_from_nested(orphan: &Stat, own: &Record) -> bool {
-    let other = || {
-        let environment = os::environment(orphan.pid);
-        let id = variable(&environment, SESSION_VARIABLE)?.to_str()?.parse().ok();
-        let id = id.filter(|id| *id != own.id)?;
-        StateDir::at(variable(&environment, DIR_VARIABLE)?).ok()?.folder(&id).read_record().ok()
-    };
     let started = |record: &Record| record.program.as_ref().map(|program| program.start);
     own.program.as_ref().is_none_or(|program| !orphan.is(program))
-        && other().is_some_and(|other| {
-            (started(own)..=Some(orphan.start)).contains(&started(&other))
+        && session_of(orphan.pid).is_some_and(|other| {
+            other.id != own.id
+                && (started(own)..=Some(orphan.start)).contains(&started(&other))
                 && !other.keeper.iter().any(process::is_alive)
         })
+}
+
+/// The children of a process. Those of a hidden one are not listed, so they are searched for.
+fn children(parent: &Stat) -> Vec<(Pid, Pid)> {
+    let mut pids = os::children(parent.pid, parent.threads);
+    if parent.run == Run::Hidden {
+        let all = os::all_pids().into_iter().filter_map(os::stat);
+        pids.extend(all.filter(|stat| stat.parent == parent.pid).map(|stat| stat.pid));
+    }
+    pids.into_iter().map(|pid| (pid, parent.pid)).collect()
 }
 
 impl Tree {
     /// The descendants of a living keeper that adopts orphans. The cost depends on the session
     /// alone.
-    pub fn under(keeper: Pid, server: Pid, record: &Record) -> Tree {
-        let mut seen = HashSet::from([server]);
+    pub fn under(keeper: Pid, record: &Record) -> Tree {
+        let mut seen = HashSet::from([process::own_pid()]);
         let (mut members, mut nested) = (Vec::new(), Vec::new());
         let mut settled = false;
         for round in 0..WALK_ROUNDS {
-            let mut waiting = os::children(keeper, 1);
-            waiting.retain(|pid| !seen.contains(pid));
+            let unseen = os::children(keeper, 1).into_iter().filter(|pid| !seen.contains(pid));
+            let mut waiting: Vec<(Pid, Pid)> = unseen.map(|pid| (pid, keeper)).collect();
             // Even an empty list is read twice: a child that exits meanwhile can hide another.
             if waiting.is_empty() && round > 0 {
                 settled = true;
                 break;
             }
-            while let Some(pid) = waiting.pop() {
-                let Some(stat) = seen.insert(pid).then(|| process::living(pid)).flatten() else {
+            while let Some((pid, parent)) = waiting.pop() {
+                let Some(stat) = seen.insert(pid).then(|| process::child(pid, parent)).flatten()
+                else {
                     continue;
                 };
-                let is_other = is_host(&stat, &mut nested)
-                    || (stat.parent == keeper && is_from_nested(&stat, record));
-                if !is_other {
-                    waiting.extend(os::children(pid, stat.threads));
-                    members.push(stat);
+                match host_folder(&stat) {
+                    Some(folder) if *folder.id() == record.id => waiting.extend(children(&stat)),
+                    Some(folder) => add_recorded(&folder, &mut nested),
+                    None if stat.parent == keeper && is_from_nested(&stat, record) => {}
+                    None => {
+                        waiting.extend(children(&stat));
+                        members.push(stat);
+                    }
                 }
             }
         }
@@ -112,7 +140,7 @@ impl Tree {
     }
 
     /// Looks through all of the machine's processes for those of a session that has no keeper:
-    /// by identity, by the session's variable, by session id and by descent. `seen` are
+    /// by identity, by the session's mark, by session id and by descent. `seen` are
     /// processes that an earlier search found. The caller and its ancestors are left out.
     pub fn search(record: &Record, seen: &[Stat]) -> Tree {
         let mut tree = Tree { members: Vec::new(), coverage: Coverage::Partial, settled: true };
@@ -123,11 +151,17 @@ impl Tree {
         let own = process::own_pid();
         let callers: HashSet<Pid> =
             process::ancestors(own).map(|stat| stat.pid).chain([own]).collect();
-        let mut nested = Vec::new();
-        let mut all: Vec<Stat> = os::all_pids().into_iter().filter_map(os::stat).collect();
-        all.retain(|stat| stat.run != Run::Dead && stat.start >= program.start);
-        all.retain(|stat| !callers.contains(&stat.pid) && !is_host(stat, &mut nested));
-        nested.retain(|other| other != program);
+        let (mut all, mut nested) = (Vec::new(), Vec::new());
+        for stat in os::all_pids().into_iter().filter_map(process::living) {
+            if stat.start < program.start || callers.contains(&stat.pid) {
+                continue;
+            }
+            match host_folder(&stat) {
+                Some(folder) if *folder.id() == record.id => {}
+                Some(folder) => add_recorded(&folder, &mut nested),
+                None => all.push(stat),
+            }
+        }
 
         let recorded: HashSet<(Pid, u64)> = (record.leftovers.iter().map(|known| &known.identity))
             .chain([program])
@@ -136,10 +170,14 @@ impl Tree {
             .collect();
         let is_proven = |stat: &Stat| {
             recorded.contains(&(stat.pid, stat.start))
-                || variable(&os::environment(stat.pid), SESSION_VARIABLE)
-                    .is_some_and(|id| id == record.id.as_str())
+                || is_marked(&os::environment(stat.pid), record)
         };
         let (mut waiting, rest): (Vec<Stat>, Vec<Stat>) = all.into_iter().partition(is_proven);
+        // A hidden program can only be told from a stranger with its pid while its host lives.
+        let is_hosted = record.end.is_none() && record.server.iter().any(process::is_verified);
+        if is_hosted && os::stat(program.pid).is_none() {
+            waiting.extend(Stat::hidden(program.pid, Pid(0)));
+        }
         // The program's pid may lead a stranger's session by now, unless one of ours is in it.
         let session_is_ours = waiting.iter().any(|stat| stat.session == program.pid);
         let mut by_parent: HashMap<Pid, Vec<Stat>> = HashMap::new();
@@ -152,6 +190,9 @@ impl Tree {
         }
         while let Some(stat) = waiting.pop() {
             waiting.extend(by_parent.remove(&stat.pid).unwrap_or_default());
+            let listed = if os::lists_children() { children(&stat) } else { Vec::new() };
+            let unlisted = listed.into_iter().filter(|&(pid, _)| os::stat(pid).is_none());
+            waiting.extend(unlisted.filter_map(|(pid, parent)| Stat::hidden(pid, parent)));
             tree.members.push(stat);
         }
         tree.members.sort_by_key(|stat| (stat.start, stat.pid));

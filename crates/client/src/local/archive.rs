@@ -1,17 +1,72 @@
 //! Answering for a session that has no host, from its files, as a server would.
 
 use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use ptyhost_protocol::*;
 use ptyhost_screen::Terminal;
 use ptyhost_system::store::{
-    Folder, Reading, Replay, Segments, StoredCheckpoint, preview, stored_history,
+    Folder, Reading, Replay, Segments, StoredCheckpoint, patiently, preview, stored_history,
 };
 use ptyhost_system::{Doing, process, wall_clock};
+use tokio::task::JoinHandle;
 
 use crate::{Error, Result};
 
+/// The files, as a connection. A replay or a wait for a lock takes them to another thread.
 pub struct Archive {
+    files: Option<Box<Files>>,
+    away: Option<JoinHandle<Box<Files>>>,
+    requests: VecDeque<Request>,
+}
+
+impl Archive {
+    pub fn new(folder: Folder, record: Record, problem: Option<String>) -> Archive {
+        let files = Some(Box::new(Files::new(folder, record, problem)));
+        Archive { files, away: None, requests: VecDeque::new() }
+    }
+
+    pub fn serve(&mut self, request: Request) {
+        self.requests.push_back(request);
+    }
+
+    /// It has nothing to say until it is asked, and whoever asks polls again.
+    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Event>> {
+        loop {
+            if let Some(away) = &mut self.away {
+                let files = ready!(Pin::new(away).poll(cx));
+                self.away = None;
+                self.files = Some(files.doing("read the session's files")?);
+            }
+            let Some(mut files) = self.files.take() else { return Poll::Pending };
+            match self.requests.pop_front() {
+                Some(request) if takes_long(&request) => {
+                    self.away = Some(tokio::task::spawn_blocking(move || {
+                        files.serve(request);
+                        files
+                    }));
+                }
+                Some(request) => self.files.insert(files).serve(request),
+                None => {
+                    let files = self.files.insert(files);
+                    // Files are always ready, so a long read would let no other task run.
+                    let turn = ready!(tokio::task::coop::poll_proceed(cx));
+                    let Some(event) = files.next() else { return Poll::Pending };
+                    turn.made_progress();
+                    return Poll::Ready(Ok(event));
+                }
+            }
+        }
+    }
+}
+
+fn takes_long(request: &Request) -> bool {
+    use Request::*;
+    matches!(request, Summary(1..) | Watch(1..) | View(_) | Screen(_) | Change(_))
+}
+
+struct Files {
     folder: Folder,
     record: Record,
     problem: Option<String>,
@@ -19,12 +74,11 @@ pub struct Archive {
     reading: Option<(Reading, Segments)>,
 }
 
-impl Archive {
-    pub fn new(folder: Folder, mut record: Record, problem: Option<String>) -> Archive {
+impl Files {
+    fn new(folder: Folder, mut record: Record, problem: Option<String>) -> Files {
         // A host that vanished did not get to write where its output had come to.
         if record.end.is_none() || !record.leftovers.is_empty() || problem.is_some() {
-            let end = folder.segments(false).map(|segments| segments.end()).unwrap_or_default();
-            record.output_bytes = record.output_bytes.max(end);
+            folder.count_output(&mut record);
         }
         let program = record.program.as_ref().filter(|_| record.end.is_none());
         let program = program.and_then(|own| process::living(own.pid).filter(|stat| stat.is(own)));
@@ -35,10 +89,10 @@ impl Archive {
         {
             (script.state, script.to) = (ScriptState::ShellExited, Some(record.output_bytes));
         }
-        Archive { folder, record, problem, answers: [Event::Opened(())].into(), reading: None }
+        Files { folder, record, problem, answers: [Event::Opened(())].into(), reading: None }
     }
 
-    pub fn next(&mut self) -> Option<Event> {
+    fn next(&mut self) -> Option<Event> {
         self.answers.pop_front().or_else(|| {
             let (reading, segments) = self.reading.as_mut()?;
             // A lost session has no end to tell a reader that follows.
@@ -50,7 +104,7 @@ impl Archive {
         })
     }
 
-    pub fn serve(&mut self, request: Request) {
+    fn serve(&mut self, request: Request) {
         let last = self.answer(request).unwrap_or_else(|error| Some(Event::Refused(error)));
         self.answers.extend(last);
     }
@@ -122,8 +176,13 @@ impl Archive {
                 script => Event::Script(script?.clone()),
             },
             Request::Change(Change::Retitle(change)) => Event::Done(self.retitle(change)?),
+            Request::Discard(_) => Event::Discarded(false),
             Request::Change(Change::Detach) | Request::CancelScript(()) => Event::Done(()),
-            Request::Resize(_) | Request::Theme(_) | Request::Repaint(()) | Request::Shown(_) => {
+            Request::Resize(_)
+            | Request::Theme(_)
+            | Request::Repaint(())
+            | Request::Shown(_)
+            | Request::Claim(_) => {
                 return Ok(None);
             }
             _ => return Err(Error::ended(self.folder.id())),
@@ -153,8 +212,10 @@ impl Archive {
     fn retitle(&mut self, change: Retitle) -> Result<()> {
         let _lock = self.folder.maintain()?;
         let mut record = self.folder.read_record().doing("read the record")?;
-        let happening =
-            self.folder.retitle(&mut record, change, process::sender(process::own_pid()))?;
+        let by = process::sender(process::own_pid());
+        let happening = patiently("claim the name", || {
+            self.folder.retitle(&mut record, change.clone(), by.clone())
+        })?;
         self.folder.write_record(&record, false).doing("write the record")?;
         let _ = self.folder.log(self.folder.entry(record.name.as_ref(), happening));
         Ok(())

@@ -17,7 +17,7 @@ impl Local {
     pub async fn list(&self, client: &Client, options: ListOptions) -> Result<Vec<Summary>> {
         let ids = match options.only {
             Some(id) => vec![id],
-            None => self.dir.folders()?.iter().map(|folder| folder.id().clone()).collect(),
+            None => self.ids().await?,
         };
         let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(256, |(soft, _)| soft);
         let at_once = (descriptors / 3).clamp(1, MAX_PROBES) as usize;

@@ -4,22 +4,23 @@ mod archive;
 mod list;
 mod start;
 mod stop;
+mod systemd;
 
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub use archive::Archive;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
 use ptyhost_protocol::{ErrorCode, Liveness, SessionId, Status};
-use ptyhost_system::store::{Presence, StateDir, machine};
+use ptyhost_system::store::{Presence, StateDir};
 use ptyhost_system::{Doing, os, wall_clock};
 
 use crate::connection::Connection;
 use crate::wire::Wire;
-use crate::{Error, Result};
+use crate::{Error, Result, blocking};
 
 /// The longest pause between two tries to reach a host that holds its lock.
 const MAX_PAUSE: Duration = Duration::from_millis(50);
@@ -33,19 +34,34 @@ const MISSING_FOLDER: Duration = Duration::from_secs(60);
 pub struct Local {
     pub dir: StateDir,
     pub binary: PathBuf,
-    /// The host's entry point, if a fork of this process may run it.
-    pub in_fork: Option<fn(&Path) -> !>,
 }
 
 impl Local {
     pub fn new(dir: StateDir) -> Local {
         Local {
             dir,
-            in_fork: None,
             binary: std::env::var_os(crate::BINARY_VARIABLE)
                 .unwrap_or_else(|| "ptyhost".into())
                 .into(),
         }
+    }
+
+    pub async fn find(&self, name_or_id: &str) -> Result<SessionId> {
+        let folder = match self.dir.look_up(name_or_id) {
+            Some(folder) => folder,
+            None => {
+                let (dir, name) = (self.dir.clone(), name_or_id.to_owned());
+                blocking(move || dir.search_name(&name)).await?
+            }
+        };
+        Ok(folder.id().clone())
+    }
+
+    /// Every session's id, in no order.
+    pub async fn ids(&self) -> Result<Vec<SessionId>> {
+        let dir = self.dir.clone();
+        blocking(move || Ok(dir.folders()?.iter().map(|folder| folder.id().clone()).collect()))
+            .await
     }
 
     /// One try at the socket, which never waits: a stopped server's queue may be full.
@@ -94,7 +110,7 @@ impl Local {
             // The lock first: a host writes its last record before it lets go.
             let presence = folder.presence()?;
             match folder.salvage_record() {
-                Some((record, _)) if record.machine != machine() && record.end.is_none() => {
+                Some((record, _)) if record.end.is_none() && !folder.shows_lock_of(&record) => {
                     let message =
                         format!("session {id} belongs to another machine, {}", record.machine);
                     return Err(ErrorCode::Refused.because(message));
@@ -111,7 +127,7 @@ impl Local {
                         && began.elapsed() > MISSING_SOCKET =>
                 {
                     asked = true;
-                    let _ = stop::request_repair(&folder, None);
+                    let _ = stop::request_repair(&folder, None).await;
                 }
                 None if presence != Presence::Held => return Err(Error::no_such_id(id)),
                 _ if presence != Presence::Held && began.elapsed() > MISSING_FOLDER => {
@@ -130,7 +146,9 @@ impl Local {
         liveness: Liveness,
         problem: Option<String>,
     ) -> Option<Status> {
-        let (record, damage) = self.dir.folder(id).salvage_record()?;
+        let folder = self.dir.folder(id);
+        let (mut record, damage) = folder.salvage_record()?;
+        folder.count_output(&mut record);
         Some(Status { problem: problem.or(damage), ..record.status(liveness, wall_clock()) })
     }
 }

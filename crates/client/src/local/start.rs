@@ -3,15 +3,15 @@
 use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use ptyhost_protocol::{ErrorCode, Event, Kind, Request, SessionId, Spec, Started, Stdin};
-use ptyhost_system::store::Folder;
-use ptyhost_system::{Doing, HOST_VERB, os, random_bits};
+use ptyhost_system::store::{Folder, Presence};
+use ptyhost_system::{Doing, HOST_VERB, random_bits};
 
 use super::Local;
+use super::systemd::Scope;
 use crate::Result;
 use crate::wire::{Wire, unexpected};
 
@@ -19,62 +19,54 @@ use crate::wire::{Wire, unexpected};
 const START_WAIT: Duration = Duration::from_secs(30);
 
 impl Local {
-    pub async fn start(&self, spec: Spec) -> Result<Started> {
+    /// `request` makes the kind of start that is wanted.
+    pub async fn start(&self, spec: Spec, request: fn(Box<Spec>) -> Request) -> Result<Started> {
         let folder = self.dir.folder(&SessionId::from_bits(random_bits()));
-        // `setsid` does not leave a cgroup, so a session would end with the service that started it.
-        if has_user_manager() {
-            let mut scope = Command::new("systemd-run");
-            scope.args(["--user", "--scope", "--quiet", "--collect"]);
-            scope.arg(format!("--unit=ptyhost-{}", folder.id())).arg(&self.binary);
-            match launch(scope, None, &folder, &spec).await {
+        let inherits_stdin = spec.kind == Kind::Background(Stdin::Inherit);
+        if let Some(scope) = Scope::wanted() {
+            let mut scoped = Box::new(spec.clone());
+            let mut command = scope.command(folder.id(), &mut scoped);
+            command.arg(&self.binary);
+            match launch(command, &folder, request(scoped), inherits_stdin).await {
                 // It is tried again only if no host can have started the program.
                 Ok(None) | Err(_) if !folder.path().exists() => {}
-                answer => return self.started(answer?),
+                answer => return self.started(answer?, &folder),
             }
         }
-        self.started(launch(Command::new(&self.binary), self.in_fork, &folder, &spec).await?)
+        let (command, request) = (Command::new(&self.binary), request(Box::new(spec)));
+        self.started(launch(command, &folder, request, inherits_stdin).await?, &folder)
     }
 
-    fn started(&self, answer: Option<Event>) -> Result<Started> {
+    fn started(&self, answer: Option<Event>, folder: &Folder) -> Result<Started> {
         match answer {
             Some(Event::Started(started)) => Ok(started),
             Some(other) => Err(unexpected(other)),
+            // The first server was killed before it could answer, and its keeper carries on.
+            None if folder.presence()? == Presence::Held => {
+                Ok(Started { id: folder.id().clone(), created: true })
+            }
             None => Err(ErrorCode::Failed
                 .because(format!("{} ended without starting the session", self.binary.display()))),
         }
     }
 }
 
-fn has_user_manager() -> bool {
-    std::env::var_os("XDG_RUNTIME_DIR")
-        .is_some_and(|dir| Path::new(&dir).join("systemd/private").exists())
-}
-
 /// The spec goes through a socket, since anyone can read a process's arguments.
 async fn launch(
     mut command: Command,
-    in_fork: Option<fn(&Path) -> !>,
     folder: &Folder,
-    spec: &Spec,
+    request: Request,
+    inherits_stdin: bool,
 ) -> Result<Option<Event>> {
     let (ours, theirs) = UnixStream::pair().doing("make a socket")?;
-    let stdin = if spec.kind == Kind::Background(Stdin::Inherit) {
-        Stdio::inherit()
-    } else {
-        Stdio::null()
-    };
+    let stdin = if inherits_stdin { Stdio::inherit() } else { Stdio::null() };
     command.arg(HOST_VERB).arg(folder.path());
     command.stdin(stdin).stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
     let mut wire =
         ours.set_nonblocking(true).and_then(|()| Wire::new(ours)).doing("watch a socket")?;
-    wire.send(&Request::Start(Box::new(spec.clone())))?;
-    if let Some(host) = in_fork {
-        let path = folder.path().to_owned();
-        os::run_in_fork(&mut command, move || host(&path));
-    }
+    wire.send(&request)?;
     let child = command.spawn().doing(format_args!("run {}", command.get_program().display()))?;
-    // A fork is the keeper itself, and this process exits long before it does.
-    let launcher = in_fork.is_none().then(|| Launcher(child));
+    let launcher = Launcher(child);
     // It holds the host's end of the socket, which would then never close.
     drop(command);
     let answer = tokio::time::timeout(START_WAIT, poll_fn(|cx| wire.poll_event(cx))).await;

@@ -1,20 +1,22 @@
 //! The few things that a client does to processes and files itself: ask a keeper for a repair,
-//! and stop or delete a session that has no host.
+//! and stop or delete a session that has no host, or none that can serve.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use ptyhost_protocol::*;
 use ptyhost_system::process::{self, Stat};
 use ptyhost_system::store::{Folder, Presence};
-use ptyhost_system::{Doing, KEEPER_NAME, Moment, Progress, Sweep, Tree, host_folder, os};
+use ptyhost_system::{
+    Doing, KEEPER_NAME, Moment, Progress, Sweep, Tree, host_folder, os, wall_clock,
+};
 
 use super::Local;
 use crate::link::Link;
 use crate::liveness::Patience;
 use crate::wire::unexpected;
-use crate::{Error, Result, Session};
+use crate::{Error, Result, Session, blocking};
 
 /// How long a repair gets to bring up a new server, a fall-back included.
 const REPAIR_WAIT: Duration = Duration::from_secs(15);
@@ -23,18 +25,29 @@ const EXIT_WAIT: Duration = Duration::from_secs(2);
 const CHECK: Duration = Duration::from_millis(1);
 
 /// Asks a verified keeper to replace its server; with `binary`, by one from there.
-pub fn request_repair(folder: &Folder, binary: Option<&Path>) -> Result<()> {
-    let is_keeper = |stat: &Stat| {
-        stat.name.as_bytes() == KEEPER_NAME.to_bytes() && host_folder(stat).as_ref() == Some(folder)
-    };
+pub async fn request_repair(folder: &Folder, binary: Option<PathBuf>) -> Result<()> {
+    let folder = folder.clone();
+    blocking(move || signal_keeper(&folder, binary.as_deref())).await
+}
+
+/// The processes of a session's host, its keeper first.
+fn host_of(folder: &Folder) -> Vec<Stat> {
+    let all = os::all_pids().into_iter().filter_map(process::living);
+    let mut host: Vec<Stat> =
+        all.filter(|stat| host_folder(stat).as_ref() == Some(folder)).collect();
+    host.sort_by_key(|stat| !is_keeper(stat));
+    host
+}
+
+fn is_keeper(stat: &Stat) -> bool {
+    stat.name.as_bytes() == KEEPER_NAME.to_bytes()
+}
+
+fn signal_keeper(folder: &Folder, binary: Option<&Path>) -> Result<()> {
     let keeper = match folder.read_record() {
         Ok(record) => record.keeper,
         // A damaged record is one of the things that a repair mends.
-        Err(_) => os::all_pids()
-            .into_iter()
-            .filter_map(process::living)
-            .find(is_keeper)
-            .map(|stat| stat.identity()),
+        Err(_) => host_of(folder).into_iter().find(is_keeper).map(|stat| stat.identity()),
     };
     let died = || {
         ErrorCode::Failed.because(format!(
@@ -65,7 +78,7 @@ impl Local {
             _ => std::path::absolute(&self.binary).doing("find the binary")?,
         };
         let (began, before) = (Instant::now(), self.dir.event_log().end());
-        request_repair(&folder, Some(&binary))?;
+        request_repair(&folder, Some(binary)).await?;
         while began.elapsed() < REPAIR_WAIT {
             // The keeper takes the link once it has killed the old server, which may be frozen
             // and so is not asked anything.
@@ -97,22 +110,22 @@ impl Local {
             (self.dir.folder(session.id()), Link::new(session, Patience::BRISK));
         let stop = Request::Stop(request.clone());
         let answer = match link.ask(stop.clone(), true, Ok).await {
-            Err(error @ Error { code: ErrorCode::Unresponsive, .. }) => {
-                request_repair(&folder, None).map_err(|failure| {
-                    error.code.because(format!("the server does not answer, and {failure}"))
-                })?;
-                Link::new(session, Patience::USUAL).ask(stop, true, Ok).await?
+            Err(Error { code: ErrorCode::Unresponsive, .. }) => {
+                // Without a keeper the server may yet wake, so it gets its time all the same.
+                let _ = request_repair(&folder, None).await;
+                Link::new(session, Patience::USUAL).ask(stop, true, Ok).await
             }
-            answer => answer?,
+            answer => answer,
         };
-        match answer {
-            Event::Status(status) if status.liveness != Liveness::Gone => Ok(*status),
-            Event::Status(_) => {
-                stop_without_host(&folder, request).await?;
-                session.status().await
-            }
-            other => Err(unexpected(other)),
-        }
+        let has_host = match answer {
+            Ok(Event::Status(status)) if status.liveness != Liveness::Gone => return Ok(*status),
+            Ok(Event::Status(_)) => false,
+            Ok(other) => return Err(unexpected(other)),
+            Err(Error { code: ErrorCode::Unresponsive, .. }) if !request.if_idle => true,
+            Err(error) => return Err(error),
+        };
+        blocking(move || stop_without_server(&folder, request, has_host)).await?;
+        session.status().await
     }
 
     pub async fn remove(&self, id: &SessionId) -> Result<()> {
@@ -126,13 +139,21 @@ impl Local {
         while folder.presence()? == Presence::Held && began.elapsed() < EXIT_WAIT && is_over() {
             tokio::time::sleep(CHECK).await;
         }
-        folder.remove(&format!("asked by {}", process::sender(process::own_pid())))
+        if folder.presence()? == Presence::Held && is_over() {
+            return Err(ErrorCode::StillRunning.because(format!(
+                "session {id} has ended, and a client has yet to take its output: \
+                 let that finish, or `kill` the session if the client has gone"
+            )));
+        }
+        let reason = format!("asked by {}", process::sender(process::own_pid()));
+        blocking(move || folder.remove(&reason)).await
     }
 }
 
-/// Stops whatever can still be shown to be the session's.
-async fn stop_without_host(folder: &Folder, request: StopRequest) -> Result<()> {
-    let Some((mut record, _)) = folder.salvage_record() else { return Ok(()) };
+/// Stops whatever can still be shown to be the session's. A host that is there and has no server
+/// to offer is ended last, since nothing would ever make it leave.
+fn stop_without_server(folder: &Folder, request: StopRequest, has_host: bool) -> Result<()> {
+    let Some((record, _)) = folder.salvage_record() else { return Ok(()) };
     let id = folder.id();
     if request.service && !record.service {
         return Err(Error::not_a_service(id));
@@ -141,8 +162,10 @@ async fn stop_without_host(folder: &Folder, request: StopRequest) -> Result<()> 
     if record.service != request.service || (record.end.is_some() && record.leftovers.is_empty()) {
         return Ok(());
     }
-    let mut tree = Tree::search(&record, &[]);
-    if tree.is_gone() {
+    let keeper = record.keeper.as_ref().filter(|keeper| process::is_verified(keeper));
+    let adopted = keeper.map(|keeper| Tree::under(keeper.pid, &record).members);
+    let mut tree = Tree::search(&record, &adopted.unwrap_or_default());
+    if tree.is_gone() && !has_host {
         return Ok(());
     }
     let listed = tree.members.iter().take(MAX_LISTED);
@@ -163,18 +186,44 @@ async fn stop_without_host(folder: &Folder, request: StopRequest) -> Result<()> 
     let mut sweep = Sweep::new(Moment::now() + request.grace, &[]);
     stop.survivors = loop {
         match sweep.step(&tree, Moment::now()) {
-            Progress::Again(at) => tokio::time::sleep(at.since(Moment::now())).await,
+            Progress::Again(at) => std::thread::sleep(at.since(Moment::now())),
             Progress::Done(survivors) => break survivors,
         }
         tree = Tree::search(&record, &tree.members);
     };
-    // The processes are gone whether or not the disk takes the record of it.
-    if let Ok(_lock) = folder.maintain() {
-        record = folder.read_record().unwrap_or(record);
-        record.leftovers = tree.members.iter().map(Stat::known).collect();
+    if has_host {
+        end_host(folder);
+    }
+    record_stop(folder, record, stop, &tree, has_host);
+    Ok(())
+}
+
+fn end_host(folder: &Folder) {
+    let began = Instant::now();
+    while folder.presence() == Ok(Presence::Held) && began.elapsed() < EXIT_WAIT {
+        for stat in host_of(folder) {
+            let _ = os::send_signal(&stat.identity(), &[Signal::SIGKILL]);
+        }
+        std::thread::sleep(CHECK);
+    }
+}
+
+/// The processes are gone whether or not the disk takes the record of it.
+fn record_stop(folder: &Folder, record: Record, stop: Exit, left: &Tree, had_host: bool) {
+    let lock = folder.maintain();
+    let mut record = folder.read_record().unwrap_or(record);
+    record.leftovers = left.members.iter().map(Stat::known).collect();
+    let happening = if had_host && record.end.is_none() {
+        folder.count_output(&mut record);
+        record.end =
+            Some(End { at: wall_clock(), offset: record.output_bytes, exit: stop.clone() });
+        Happening::Exited { exit: stop }
+    } else {
         record.leftovers_stop = Some(stop.clone());
+        Happening::Stopped { stop }
+    };
+    if lock.is_ok() {
         let _ = folder.write_record(&record, false);
     }
-    let _ = folder.log(folder.entry(record.name.as_ref(), Happening::Stopped { stop }));
-    Ok(())
+    let _ = folder.log(folder.entry(record.name.as_ref(), happening));
 }

@@ -5,17 +5,23 @@
 
 mod bridge;
 mod serve;
+mod ssh;
+mod stderr;
 
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use bridge::Bridge;
+use bridge::History;
 use ptyhost_protocol::{Event, ListOptions, Request, Summary};
 pub use serve::serve_bridge;
+use ssh::Sharing;
+use tokio::sync::OnceCell;
 
 use crate::wire::unexpected;
-use crate::{Error, Result};
+use crate::{Error, Result, blocking};
 
 /// How long a link may be silent before it is dropped. A bridge says something each second.
 pub const LINK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,25 +41,6 @@ impl Route {
         let (Route::Ssh(name) | Route::Command(name)) = self;
         name
     }
-
-    fn command(&self) -> Result<Command> {
-        let mut command =
-            Command::new(if matches!(self, Route::Ssh(_)) { "ssh" } else { "/bin/sh" });
-        match self {
-            _ if self.name().trim().is_empty() => {
-                return Err(Error::usage("the host or command is empty"));
-            }
-            Route::Ssh(host) if host.starts_with('-') => {
-                return Err(Error::usage(format!("{host:?} is not a host")));
-            }
-            Route::Ssh(host) => command.arg(host),
-            Route::Command(line) => {
-                command.arg("-c").arg(format!("{} \"$@\"", line.trim_end())).arg("sh")
-            }
-        };
-        command.args(["ptyhost", "bridge"]);
-        Ok(command)
-    }
 }
 
 /// The pauses between tries to reach a machine again.
@@ -72,11 +59,46 @@ pub struct Remote {
     route: Route,
     /// A bridge that has finished its last call.
     idle: Mutex<Option<Bridge>>,
+    history: Arc<History>,
+    sharing: OnceCell<Sharing>,
+    show: fn(&str),
 }
 
 impl Remote {
     pub fn new(route: Route) -> Remote {
-        Remote { route, idle: Mutex::new(None) }
+        let (idle, history, sharing) = Default::default();
+        Remote { route, idle, history, sharing, show: |_| {} }
+    }
+
+    /// The same machine, with `show` for what its logins say.
+    pub fn showing(&self, show: fn(&str)) -> Remote {
+        Remote { show, ..Remote::new(self.route.clone()) }
+    }
+
+    async fn command(&self) -> Result<Command> {
+        let mut command = match &self.route {
+            route if route.name().trim().is_empty() => {
+                return Err(Error::usage("the host or command is empty"));
+            }
+            Route::Ssh(host) if host.starts_with('-') => {
+                return Err(Error::usage(format!("{host:?} is not a host")));
+            }
+            Route::Ssh(host) if self.history.went_silent.load(Ordering::Relaxed) => {
+                ssh::command(host, Sharing::Bypassed)
+            }
+            Route::Ssh(host) => {
+                let own = host.clone();
+                let ask = || blocking(move || Ok(Sharing::of(&own)));
+                ssh::command(host, *self.sharing.get_or_try_init(ask).await?)
+            }
+            Route::Command(line) => {
+                let mut shell = Command::new("/bin/sh");
+                shell.arg("-c").arg(format!("{} \"$@\"", line.trim_end())).arg("sh");
+                shell
+            }
+        };
+        command.args(["ptyhost", "bridge"]);
+        Ok(command)
     }
 
     pub fn keep(&self, mut bridge: Bridge) {
@@ -90,7 +112,10 @@ impl Remote {
         let idle = self.idle.lock().expect("nothing panics with the lock").take();
         let mut bridge = match idle.and_then(Bridge::wake) {
             Some(bridge) => bridge,
-            None => Bridge::dial(self.route.command()?, self.route.name()).await?,
+            None => {
+                let command = self.command().await?;
+                Bridge::dial(command, self.route.name(), self.history.clone(), self.show).await?
+            }
         };
         bridge.wire.send(&request)?;
         Ok(bridge)

@@ -137,7 +137,7 @@ impl Serving {
                 });
                 *job = Job::Call { answers, _task: task };
             }
-            (request, Job::Session(link)) => drop(link.send(request)),
+            (request, Job::Session(link)) => drop(link.send(with_own_agent(request))),
             // It was on its way when the session's connection closed.
             _ => {}
         }
@@ -166,12 +166,22 @@ impl Serving {
     }
 }
 
+/// The near end's agent is reached here through this login's own socket, if ssh forwards it.
+fn with_own_agent(mut request: Request) -> Request {
+    if let Request::View(ViewOptions { agent, .. }) | Request::Claim(Some(Claim { agent, .. })) =
+        &mut request
+    {
+        *agent = std::env::var_os(crate::AGENT_VARIABLE);
+    }
+    request
+}
+
 /// Carries out a request about the machine, and gives the last event of its answer.
 async fn call(client: &Client, request: Request, answers: &mpsc::Sender<Event>) -> Result<Event> {
     let tell = async |event| drop(answers.send(event).await);
     match request {
         Request::Find(name) => return Ok(Event::Found(client.find(&name).await?.id().clone())),
-        Request::Start(spec)
+        Request::Start(spec) | Request::StartViewed(spec)
             if spec.owner.is_some() || spec.kind == Kind::Background(Stdin::Inherit) =>
         {
             return Err(Error::usage(
@@ -179,6 +189,8 @@ async fn call(client: &Client, request: Request, answers: &mpsc::Sender<Event>) 
             ));
         }
         Request::Start(spec) => return client.start_or_find(*spec).await.map(Event::Started),
+        Request::StartViewed(spec) => return client.start_viewed(*spec).await.map(Event::Started),
+        Request::Peril(id) => return client.session(id).peril().await.map(Event::Peril),
         Request::Kill((id, stop)) => {
             return Ok(Event::Status(Box::new(client.session(id).kill(stop).await?)));
         }

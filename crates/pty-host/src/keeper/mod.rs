@@ -6,7 +6,6 @@ mod watchdog;
 use std::fs::{self, File};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -15,15 +14,15 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
 use ptyhost_protocol::{Identity, Pid, Refusal};
 use ptyhost_system::os::{self, SignalPipe};
-use ptyhost_system::process::{self, Run};
+use ptyhost_system::process::{self, Run, TerminalCall};
 use ptyhost_system::store::Folder;
 use ptyhost_system::{Doing, Moment};
 use watchdog::{STUCK_AFTER, Watchdog, backoff};
 
 use crate::inherit::{self, Role};
 use crate::kit::{Kit, file};
-use crate::launch::Born;
 use crate::notes::{Handover, Note};
+use crate::server::Origin;
 use crate::shared::{Page, Word};
 use crate::turn::is_long_sleep;
 
@@ -42,7 +41,6 @@ pub struct Keeper {
     folder: Folder,
     kit: Kit,
     page: Page,
-    program: Pid,
     notes: File,
     signals: SignalPipe,
     server: Server,
@@ -67,18 +65,23 @@ enum Server {
 }
 
 impl Keeper {
-    pub fn new(folder: Folder, Born { kit, program, notes }: Born) -> Result<Keeper, Refusal> {
-        let page = Page::map(&kit.page).doing("map shared memory")?;
+    /// The keeper of a first server that has just been forked. `notes` is the socket to that.
+    pub fn new(
+        folder: Folder,
+        kit: Kit,
+        page: Page,
+        notes: File,
+        server: Pid,
+    ) -> Result<Keeper, Refusal> {
         let signals =
             SignalPipe::catch(&[Signal::SIGCHLD, Signal::SIGUSR1]).doing("catch signals")?;
         Ok(Keeper {
             folder,
             kit,
             page,
-            program,
             notes,
             signals,
-            server: Server::Due(Moment(0)),
+            server: Server::Running { pid: server, since: Moment::now() },
             handover: None,
             binary: None,
             failures: 0,
@@ -89,7 +92,7 @@ impl Keeper {
 
     /// Runs until the session is over.
     pub fn run(mut self) -> Result<(), Refusal> {
-        // The program may have ended before its signal could be caught.
+        // A child may have ended before its signal could be caught.
         self.reap();
         loop {
             let now = Moment::now();
@@ -122,17 +125,12 @@ impl Keeper {
         drop((self.notes, self.signals, self.owner));
         let _ = nix::unistd::setsid();
         let (folder, kit, handover) = (self.folder, self.kit, self.handover);
-        let result = match self.binary {
+        crate::in_fork(|| match self.binary {
             Some(binary) => {
                 Err(inherit::exec(&binary, &folder, kit, Role::Server(handover))).doing("upgrade")
             }
-            // A panic must not unwind into the keeper's code that called this.
-            None => std::panic::catch_unwind(AssertUnwindSafe(|| {
-                crate::server::run(folder, kit, handover)
-            }))
-            .unwrap_or_else(|_| std::process::abort()),
-        };
-        std::process::exit(crate::exit_code(result).into())
+            None => crate::server::run(folder, kit, Origin::Replacement(handover)),
+        })
     }
 
     /// What a working server would not leave readable.
@@ -140,8 +138,10 @@ impl Keeper {
         let reports = self.kit.scripts.as_ref().map(|(_, reports)| reports.as_fd());
         let reports = reports.filter(|_| !self.page.is(Word::WaitStatus));
         let owner = self.owner.as_ref().and_then(|(_, watch)| watch.as_ref()).map(AsFd::as_fd);
-        let always = [self.kit.output.as_fd(), self.kit.listener.as_fd()];
-        always.into_iter().chain(reports).chain(owner).collect()
+        // macOS hangs a terminal up when its leader exits, and it then reads as ready for ever.
+        let is_revoked = self.page.is(Word::WaitStatus) && os::has_hung_up(&self.kit.output);
+        let output = (!is_revoked).then(|| self.kit.output.as_fd());
+        [self.kit.listener.as_fd()].into_iter().chain(output).chain(reports).chain(owner).collect()
     }
 
     fn is_pending(&self, now: Moment) -> bool {
@@ -262,8 +262,9 @@ impl Keeper {
                 }
                 _ => others = true,
             }
-            if pid == self.program && !self.page.is(Word::WaitStatus) {
-                self.page.set(Word::WaitStatus, u64::from(status as u32) + 1);
+            let is_program = self.page.program().is_some_and(|program| program.pid == pid);
+            if is_program && !self.page.is(Word::WaitStatus) {
+                self.page.set_wait_status(status);
             }
         }
         if others {
@@ -303,8 +304,10 @@ impl Keeper {
                     (self.kit.lock, self.kit.listener) = (file(lock), file(listener));
                 }
                 (Note::Ask { nonce, pid, device }, _) => {
-                    let wait = os::terminal_wait(pid, device).ok();
-                    Note::Answer { nonce, wait }.send(&self.notes, &[]);
+                    let call = os::terminal_call(pid, device).ok();
+                    let TerminalCall { listens, stack, .. } = call.unwrap_or_default();
+                    let wait = call.map(|call| call.wait);
+                    Note::Answer { nonce, wait, listens, stack }.send(&self.notes, &[]);
                 }
                 _ => {}
             }
@@ -312,11 +315,7 @@ impl Keeper {
         if self.page.is(Word::InputClosed) {
             self.kit.input = None;
         }
-        let owner = self.page.is(Word::OwnerPid).then(|| Identity {
-            boot: os::boot().to_owned(),
-            pid: Pid(self.page.get(Word::OwnerPid) as u32),
-            start: self.page.get(Word::OwnerStart),
-        });
+        let owner = self.page.owner();
         if owner.as_ref() != self.owner.as_ref().map(|(identity, _)| identity) {
             self.owner = owner.map(|owner| (owner.clone(), os::watch_exit(&owner).ok().flatten()));
         }

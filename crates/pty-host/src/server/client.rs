@@ -8,6 +8,7 @@ use bytes::BytesMut;
 use ptyhost_protocol::*;
 use ptyhost_system::{Moment, Port, process};
 
+use super::claims::Present;
 use super::reader::Reader;
 use super::viewer::Viewer;
 use super::waiter::Waiter;
@@ -23,8 +24,9 @@ pub struct Client {
     port: Port,
     pub peer: Peer,
     pub pid: Pid,
-    /// It came when there was room only for short requests.
-    pub crowded: bool,
+    /// When it connected.
+    pub since: Moment,
+    pub claim: Option<Present>,
     pub feed: Feed,
     pub pending: Option<Pending>,
     /// An acknowledgement waits to go along with the next frame.
@@ -50,15 +52,18 @@ pub enum Pending {
     Stop,
     Wait(Waiter),
     Script(ScriptId),
+    /// A rename that waits for the lock on a name, until this time.
+    Change(Change, Moment),
 }
 
 impl Client {
-    pub fn new(stream: UnixStream, pid: Pid, crowded: bool, now: Moment) -> io::Result<Client> {
+    pub fn new(stream: UnixStream, pid: Pid, now: Moment) -> io::Result<Client> {
         Ok(Client {
             port: Port::new(stream)?,
             peer: Peer::default(),
             pid,
-            crowded,
+            since: now,
+            claim: None,
             feed: Feed::None,
             pending: None,
             ack_owed: false,
@@ -83,10 +88,38 @@ impl Client {
         self.viewer().map_or_else(|| process::sender(self.pid), |viewer| viewer.by.clone())
     }
 
-    /// Where a lossless reader would have to resume if this server died now.
+    /// Where a lossless reader would have to resume if this server died now, or its link dropped.
     pub fn lossless_place(&self) -> Option<Offset> {
-        let Feed::Read(reader) = &self.feed else { return None };
-        reader.lossless_place()
+        let claimed = self.claim.as_ref().and_then(|present| present.place);
+        let Feed::Read(reader) = &self.feed else { return claimed };
+        claimed.or(reader.lossless_place())
+    }
+
+    /// Whether the next server is to expect it.
+    pub fn is_expected_back(&self) -> bool {
+        match &self.claim {
+            Some(present) => present.claim.to != Claimed::Search,
+            None => self.lossless_place().is_some(),
+        }
+    }
+
+    /// Ends its claim if it has held the session up for too long.
+    pub fn mind_claim(&mut self, is_awaited: bool, turn: &mut Turn) {
+        let (place, now) = (self.lossless_place(), turn.now);
+        let lapses_at = self.claim.as_mut().and_then(|own| own.lapses_at(now, place, is_awaited));
+        if lapses_at.is_some_and(|at| turn.is_due(at)) {
+            self.claim = None;
+            if let Feed::Read(reader) = &mut self.feed {
+                reader.lossless = false;
+            }
+        }
+    }
+
+    /// Whether it stays for longer than one request takes.
+    pub fn is_lasting(&self) -> bool {
+        !matches!(self.feed, Feed::None)
+            || self.claim.is_some()
+            || matches!(self.pending, Some(Pending::Wait(_) | Pending::Script(_)))
     }
 
     pub fn has_queued_input(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The server: one loop, on one thread, that reads the program's output and serves every client.
 //! The heartbeats come from the same loop, so a stuck one cannot look alive.
 
+mod claims;
 mod client;
 mod door;
 mod reader;
@@ -12,10 +13,12 @@ mod watcher;
 
 use std::cell::Cell;
 use std::future::poll_fn;
+use std::os::fd::OwnedFd;
 use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
 
+use claims::Absentees;
 use client::{Client, Feed};
 use door::Door;
 use ptyhost_protocol::{Happening, Offset, Recording, Refusal};
@@ -23,6 +26,7 @@ use ptyhost_system::store::Folder;
 use ptyhost_system::{Doing, Moment, SERVER_NAME, os};
 use tokio::time::{Instant, Sleep};
 use typing::Keyboard;
+use viewer::Viewer;
 
 use crate::kit::Kit;
 use crate::notes::Handover;
@@ -30,12 +34,10 @@ use crate::session::Session;
 use crate::shared::Word;
 use crate::turn::{Turn, is_long_sleep};
 
-/// How long a lossless reader's place is kept while it is not connected.
-const READER_WAIT: Duration = Duration::from_secs(30);
 /// How long a session that is over waits for its clients to take the rest. After that they read
 /// it from disk.
 const LINGER: Duration = Duration::from_millis(500);
-/// The same when the rest is only in this host's memory.
+/// The same when the rest, or the result, is only in this host's memory.
 const MEMORY_LINGER: Duration = Duration::from_secs(30);
 /// How often the loop turns while it is deliberately not reading, so that the keeper sees it alive.
 const PUSH_BACK_TURN: Duration = Duration::from_secs(1);
@@ -52,21 +54,21 @@ struct Server {
     door: Door,
     clients: Vec<Client>,
     keyboard: Keyboard,
-    /// The lossless readers that are expected to connect.
-    expected: Option<Expected>,
+    absent: Absentees,
     /// What goes to the event log once the clients have been served.
     to_log: Vec<Happening>,
     over_since: Option<Moment>,
 }
 
-struct Expected {
-    readers: u64,
-    place: Offset,
-    until: Moment,
+/// How a server came to be.
+pub enum Origin {
+    /// With its session, and with the watch that the program's process opened on itself.
+    First(Option<OwnedFd>),
+    Replacement(Option<Handover>),
 }
 
 /// Serves the session until it is over.
-pub fn run(folder: Folder, kit: Kit, handover: Option<Handover>) -> Result<(), Refusal> {
+pub fn run(folder: Folder, kit: Kit, origin: Origin) -> Result<(), Refusal> {
     os::set_process_name(SERVER_NAME);
     os::ignore_signals(&[nix::sys::signal::SIGPIPE]);
     let mut runtime = tokio::runtime::Builder::new_current_thread();
@@ -78,7 +80,8 @@ pub fn run(folder: Folder, kit: Kit, handover: Option<Handover>) -> Result<(), R
     });
     let runtime = runtime.enable_io().enable_time().max_io_events_per_tick(64).build();
     let serve = async {
-        let mut server = Server::new(Session::open(folder, kit, handover)?)?;
+        let is_first = matches!(origin, Origin::First(_));
+        let mut server = Server::new(Session::open(folder, kit, origin)?, is_first)?;
         let mut timer = pin!(tokio::time::sleep(MAX_SLEEP));
         let mut armed = None;
         poll_fn(|cx| {
@@ -114,15 +117,16 @@ fn arm(mut timer: Pin<&mut Sleep>, armed: &mut Option<Moment>, turn: &mut Turn) 
 }
 
 impl Server {
-    fn new(session: Session) -> Result<Server, Refusal> {
-        let readers = session.page.get(Word::Readers);
-        let until = Moment::now() + READER_WAIT;
+    fn new(session: Session, is_first: bool) -> Result<Server, Refusal> {
+        let (count, place) =
+            (session.page.get(Word::Readers), session.page.offset(Word::ReaderPlace));
+        let may_have_left = !is_first && session.record().recording == Recording::Disk;
         session.page.set(Word::Ready, 1);
         Ok(Server {
             door: Door::new(&session.kit.listener).doing("watch the socket")?,
             clients: Vec::new(),
             keyboard: Keyboard::new(&session).doing("watch the program's input")?,
-            expected: session.clients.lossless.map(|place| Expected { readers, place, until }),
+            absent: Absentees::new(count, place, Moment::now(), may_have_left),
             to_log: Vec::new(),
             over_since: None,
             session,
@@ -153,7 +157,10 @@ impl Server {
             self.answer_pending(index, turn);
             self.clients[index].send(&mut self.session, turn);
         }
-        self.dismiss_clients();
+        self.dismiss_clients(turn);
+        let is_painted = |client: &Client| client.viewer().is_some_and(Viewer::is_painted);
+        let creator_sees = self.clients.iter().any(|one| one.claim.is_some() && is_painted(one));
+        self.session.mind_first_viewer(creator_sees, turn);
         self.gather_facts(turn);
         self.to_log.drain(..).for_each(|happening| self.session.log(happening));
         if self.session.is_pushing_back() {
@@ -168,24 +175,45 @@ impl Server {
         self.is_finished(turn)
     }
 
-    fn dismiss_clients(&mut self) {
-        for client in self.clients.extract_if(.., |client| client.gone) {
+    fn dismiss_clients(&mut self, turn: &mut Turn) {
+        let on_disk = self.is_on_disk();
+        let mut viewer_left = false;
+        for mut client in self.clients.extract_if(.., |client| client.gone) {
             self.session.rest_again();
+            if let Some(present) = client.claim.take() {
+                self.absent.leave(present, turn.now, on_disk);
+            }
             if let Feed::View(_) = client.feed {
+                viewer_left = true;
                 self.session.changes += 1;
                 self.to_log.push(Happening::Detached { by: client.viewer_name() });
             }
         }
+        let mut agents = self.clients.iter().filter_map(Client::viewer).filter_map(Viewer::agent);
+        if viewer_left && let Some(agent) = agents.next_back() {
+            self.session.follow_agent(agent);
+        }
+    }
+
+    fn is_on_disk(&self) -> bool {
+        self.session.record().recording == Recording::Disk
     }
 
     /// Tells the session, and the next server, what the clients mean for it.
     fn gather_facts(&mut self, turn: &mut Turn) {
-        self.expected.take_if(|expected| expected.readers == 0 || turn.is_due(expected.until));
-        let readers = || self.clients.iter().filter_map(Client::lossless_place);
-        let place = readers().chain(self.expected.as_ref().map(|expected| expected.place)).min();
-        let expected = self.expected.as_ref().map_or(0, |expected| expected.readers);
-        self.session.page.set(Word::ReaderPlace, place.unwrap_or_default().0);
-        self.session.page.set(Word::Readers, readers().count() as u64 + expected);
+        if let Some(next) = self.absent.expire(turn.now) {
+            turn.wake_at(next);
+        }
+        let (is_over, is_pushing_back) = (self.session.is_over(), self.session.is_pushing_back());
+        for client in &mut self.clients {
+            let is_last = client.lossless_place() == self.session.clients.lossless;
+            client.mind_claim(is_over || (is_pushing_back && is_last), turn);
+        }
+        let places = self.clients.iter().filter_map(Client::lossless_place);
+        let place = places.chain(self.absent.place()).min();
+        let expected = self.clients.iter().filter(|client| client.is_expected_back()).count();
+        self.session.page.set(Word::ReaderPlace, place.unwrap_or(Offset(u64::MAX)).0);
+        self.session.page.set(Word::Readers, (expected + self.absent.count()) as u64);
         let viewers = || self.clients.iter().filter_map(Client::viewer);
         let oldest_mark = viewers().filter_map(|viewer| viewer.next_mark()).min();
         self.session.marks.forget_before(oldest_mark.unwrap_or(u64::MAX));
@@ -200,10 +228,18 @@ impl Server {
             return false;
         }
         let since = *self.over_since.get_or_insert(turn.now);
-        let on_disk = self.session.record().recording == Recording::Disk;
-        let lossless = self.clients.iter().any(|client| client.lossless_place().is_some());
-        let owed =
-            self.clients.iter().any(Client::is_owed) || (self.expected.is_some() && !on_disk);
-        !lossless && (!owed || turn.is_due(since + if on_disk { LINGER } else { MEMORY_LINGER }))
+        let is_claimed =
+            |client: &Client| client.claim.is_some() || client.lossless_place().is_some();
+        if self.clients.iter().any(is_claimed) || self.absent.keep_the_host(turn.now) {
+            return false;
+        }
+        let is_owed = self.clients.iter().any(Client::is_owed);
+        let linger = match is_owed {
+            _ if self.session.owes_result() => MEMORY_LINGER,
+            true if self.is_on_disk() => LINGER,
+            true => MEMORY_LINGER,
+            false => Duration::ZERO,
+        };
+        turn.is_due(since + linger)
     }
 }

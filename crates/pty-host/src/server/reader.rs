@@ -9,7 +9,7 @@ use crate::shared::Word;
 
 pub struct Reader {
     reading: Reading,
-    lossless: bool,
+    pub lossless: bool,
 }
 
 impl Reader {

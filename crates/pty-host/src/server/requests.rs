@@ -1,14 +1,21 @@
 //! What each request does.
 
-use ptyhost_protocol::*;
-use ptyhost_system::process;
+use std::time::Duration;
 
+use ptyhost_protocol::*;
+use ptyhost_system::store::{LOCK_WAIT, still_locked};
+use ptyhost_system::{os, process};
+
+use super::claims::Present;
 use super::client::{Feed, Pending};
 use super::reader::Reader;
 use super::waiter::Waiter;
 use super::watcher::Watcher;
-use super::{Server, door, viewer};
+use super::{Server, viewer};
 use crate::turn::Turn;
+
+/// How often a rename is tried while another process has the lock on a name.
+const LOCK_RETRY: Duration = Duration::from_millis(5);
 
 impl Server {
     pub(super) fn serve_requests(&mut self, index: usize, turn: &mut Turn) {
@@ -29,12 +36,21 @@ impl Server {
         request: Request,
         turn: &mut Turn,
     ) -> Result<Option<Event>, Refusal> {
+        if is_lasting(&request) && !self.clients[index].is_lasting() {
+            let room = self.door.require_room(&self.clients);
+            room.inspect_err(|_| self.clients[index].peer.close())?;
+        }
         let (client, session) = (&mut self.clients[index], &mut self.session);
         let by = || process::sender(client.pid);
         match request {
-            Request::View(_) | Request::Watch(_) | Request::Await(_) if client.crowded => {
-                client.peer.close();
-                return Err(door::crowded());
+            Request::Claim(Some(claim)) => self.claim(index, claim),
+            Request::Claim(None) => client.claim = None,
+            Request::Discard(key) => {
+                let applies = key.is_none_or(|key| session.takes_for_signal(key));
+                if applies {
+                    self.keyboard.discard(&mut self.clients, index, session);
+                }
+                return Ok(Some(Event::Discarded(applies)));
             }
             Request::Status(()) => return Ok(Some(Event::Status(Box::new(self.status())))),
             Request::Summary(lines) => {
@@ -46,8 +62,13 @@ impl Server {
             Request::Read(options) => {
                 let (reader, extent) = Reader::new(options, session);
                 client.feed = Feed::Read(reader);
-                if let Some(expected) = self.expected.as_mut().filter(|_| options.lossless) {
-                    expected.readers = expected.readers.saturating_sub(1);
+                match &mut client.claim {
+                    Some(present) => {
+                        let says_its_place = present.claim.remote && options.lossless;
+                        present.place = says_its_place.then_some(extent.from);
+                    }
+                    None if options.lossless => _ = self.absent.arrive(None),
+                    None => {}
                 }
                 return Ok(Some(Event::Reading(extent)));
             }
@@ -62,7 +83,10 @@ impl Server {
                 client.viewer_mut().into_iter().for_each(|v| v.pace.invalidate())
             }
             Request::Shown(offset) => {
-                client.viewer_mut().into_iter().for_each(|v| v.pace.shown(offset))
+                client.viewer_mut().into_iter().for_each(|v| v.pace.shown(offset));
+                if let Some(Present { place: Some(place), .. }) = &mut client.claim {
+                    *place = offset.max(*place);
+                }
             }
             Request::Screen(options) => {
                 let (text, info) = session.screen(options);
@@ -70,10 +94,20 @@ impl Server {
                 return Ok(Some(Event::Screen(info)));
             }
             Request::Await(conditions) => {
+                let is_terminal = session.record().kind == Kind::Terminal && !session.has_ended();
+                if conditions.input && is_terminal && !os::shows_terminal_reads() {
+                    return Err(ErrorCode::Refused.because(
+                        "this system does not show whether a program waits for input: \
+                         wait for its prompt, for quiet or for it to be idle",
+                    ));
+                }
                 client.pending = Some(Pending::Wait(Waiter::new(conditions, turn.now)))
             }
             Request::Stop(request) => {
                 let by = client.pid;
+                if session.is_over() {
+                    self.absent.give_up();
+                }
                 session.clients.queued_input |=
                     self.clients.iter().any(|client| client.has_queued_input());
                 session.stop(Cause::Killed, None, by, request)?;
@@ -88,10 +122,23 @@ impl Server {
                 return Ok(Some(Event::Done(())));
             }
             Request::Change(change) => {
-                return session.change(change, by()).map(Event::Done).map(Some);
+                let done = session.change(change.clone(), by())?;
+                if done.is_none() {
+                    client.pending = Some(Pending::Change(change, turn.now + LOCK_WAIT));
+                }
+                return Ok(done.map(Event::Done));
             }
             Request::Exec(request) => {
+                let agent = client.claim.as_ref().and_then(|own| own.claim.agent.as_ref());
+                if let Some(agent) = agent.filter(|_| session.running_script().is_none()) {
+                    session.follow_agent(agent);
+                }
                 let script = session.exec(request)?;
+                if let Some(present) =
+                    client.claim.as_mut().filter(|own| own.claim.to == Claimed::Output)
+                {
+                    present.place.get_or_insert(script.from);
+                }
                 client.pending = (script.state == ScriptState::Running)
                     .then(|| Pending::Script(script.id.clone()));
                 return Ok(Some(Event::Script(script)));
@@ -104,6 +151,25 @@ impl Server {
             _ => {}
         }
         Ok(None)
+    }
+
+    fn claim(&mut self, index: usize, claim: Claim) {
+        let is_same = |own: &mut Present| own.claim.id == claim.id;
+        let mut earlier = None;
+        for (other, client) in self.clients.iter_mut().enumerate() {
+            if let Some(present) = client.claim.take_if(is_same) {
+                // A link that went silent leaves its connection open at this end.
+                client.gone |= other != index;
+                earlier = Some(present.place);
+            }
+        }
+        let place = match earlier {
+            Some(place) => place,
+            None if claim.to == Claimed::Search => None,
+            None => self.absent.arrive(Some(claim.id)),
+        };
+        claim.agent.iter().for_each(|agent| self.session.offer_agent(agent));
+        self.clients[index].claim = Some(Present::new(claim, place));
     }
 
     fn viewers(&self) -> Vec<Viewer> {
@@ -165,6 +231,15 @@ impl Server {
                 }
                 Err(refusal) => Some(Event::Refused(refusal)),
             },
+            Some(Pending::Change(_, until)) if turn.now >= *until => {
+                Some(Event::Refused(still_locked("claim the name")))
+            }
+            Some(Pending::Change(change, _)) => {
+                turn.after(LOCK_RETRY);
+                let done = session.change(change.clone(), process::sender(client.pid)).transpose();
+                session.commit(turn);
+                done.map(|done| done.map_or_else(Event::Refused, Event::Done))
+            }
             Some(Pending::Stop) | None => None,
         };
         let client = &mut self.clients[index];
@@ -185,4 +260,10 @@ impl Server {
             }
         }
     }
+}
+
+/// Whether a request keeps its connection open for longer than an answer takes.
+fn is_lasting(request: &Request) -> bool {
+    use Request::*;
+    matches!(request, View(_) | Read(_) | Watch(_) | Await(_) | Exec(_) | Claim(Some(_)))
 }

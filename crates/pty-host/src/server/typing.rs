@@ -4,7 +4,7 @@ use std::io;
 use std::task::Poll;
 use std::time::Duration;
 
-use nix::sys::termios::{SpecialCharacterIndices, tcgetattr};
+use nix::sys::termios::{FlushArg, SpecialCharacterIndices, tcflush, tcgetattr};
 use ptyhost_protocol::{CookedLine, ErrorCode, Event, InputState, Kind, Refusal};
 use ptyhost_screen::is_typing;
 use ptyhost_system::{Moment, Port, os};
@@ -67,6 +67,32 @@ impl Keyboard {
                 return;
             }
         }
+    }
+
+    /// Drops all input that the program has not read, as a terminal does for Ctrl-C. The kernel
+    /// would see that key only after the input before it, which may be never.
+    pub fn discard(&mut self, clients: &mut [Client], asker: usize, session: &Session) {
+        for (index, client) in clients.iter_mut().enumerate() {
+            if index == asker {
+                client.peer.acknowledge();
+                client.peer.drop_typing();
+            } else if !client.has_queued_input() {
+                continue;
+            } else if client.viewer().is_some() {
+                // For another terminal it is as if the kernel had taken the input and dropped it.
+                while let Some(Typing::Bytes(input)) = client.peer.typing() {
+                    client.peer.wrote(input.data.len());
+                }
+                client.peer.acknowledge();
+            } else {
+                let why = "another client interrupted the program, which dropped the input";
+                client.peer.refuse(ErrorCode::Refused.because(why));
+                client.peer.close();
+            }
+            (client.floor, client.separate_by) = (None, None);
+        }
+        self.line = 0;
+        let _ = tcflush(&session.kit.far_side, FlushArg::TCIFLUSH);
     }
 
     fn type_queue(&mut self, client: &mut Client, session: &mut Session, turn: &mut Turn) {

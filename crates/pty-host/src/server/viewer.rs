@@ -1,5 +1,7 @@
 //! A viewer's stream: a repaint, then the output without its queries. Its size policy is here too.
 
+use std::ffi::OsStr;
+
 use ptyhost_protocol::{
     self as protocol, CHUNK, Event, Gap, Offset, Repaint, Sender, Size, ViewOptions,
 };
@@ -37,9 +39,10 @@ impl Viewer {
             mark: 0,
             painting: None,
         };
+        // A viewer that comes back after its link dropped has a new login, and so a new agent.
+        viewer.agent().into_iter().for_each(|agent| session.follow_agent(agent));
         if viewer.is_writable() && viewer.options.resumed.is_none() {
             session.attended();
-            viewer.options.agent.iter().for_each(|agent| session.follow_agent(agent));
             viewer.claim_size(session);
         }
         session.changes += 1;
@@ -48,6 +51,16 @@ impl Viewer {
 
     pub fn is_writable(&self) -> bool {
         !self.options.read_only
+    }
+
+    /// Its `SSH_AUTH_SOCK`, if the session is to use that.
+    pub fn agent(&self) -> Option<&OsStr> {
+        self.options.agent.as_deref().filter(|_| self.is_writable())
+    }
+
+    /// Whether its first repaint has been made.
+    pub fn is_painted(&self) -> bool {
+        self.told.is_some()
     }
 
     pub fn describe(&self, session: Size) -> protocol::Viewer {

@@ -1,20 +1,17 @@
 //! A client that waits for a condition of the session.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 use ptyhost_protocol::{Activity, Awaited, Conditions, Event, WaitReason};
 use ptyhost_system::Moment;
 
 use crate::peer::Peer;
-use crate::session::Session;
+use crate::session::{Session, Verdicts};
 use crate::turn::Turn;
 
 /// The bounds on the time between two looks. It grows while nothing happens.
 const MIN_PAUSE: Duration = Duration::from_millis(1);
 const MAX_PAUSE: Duration = Duration::from_millis(100);
-/// How long a connection to a loopback port may take, which is none unless its queue is full.
-const CONNECT_WAIT: Duration = Duration::from_millis(20);
 
 pub struct Waiter {
     conditions: Conditions,
@@ -24,11 +21,19 @@ pub struct Waiter {
     pause: Duration,
     /// A look at a large tree is slow, and must not take most of the server's time.
     not_before: Moment,
+    listeners: Verdicts,
 }
 
 impl Waiter {
     pub fn new(conditions: Conditions, now: Moment) -> Waiter {
-        Waiter { conditions, since: now, looked: (0, Moment(0)), pause: MIN_PAUSE, not_before: now }
+        Waiter {
+            conditions,
+            since: now,
+            looked: (0, Moment(0)),
+            pause: MIN_PAUSE,
+            not_before: now,
+            listeners: Verdicts::default(),
+        }
     }
 
     /// The answer, if there is one. The program's end is sent before it.
@@ -38,8 +43,9 @@ impl Waiter {
         session: &mut Session,
         turn: &mut Turn,
     ) -> Option<Awaited> {
+        let has_left_a_server = session.has_ended() && self.is_served(session);
         let reason = match &session.record().end {
-            Some(_) if self.conditions.port.is_some_and(accepts) => WaitReason::Port,
+            Some(_) if has_left_a_server => WaitReason::Port,
             Some(end) => {
                 peer.send(Event::Exit(Box::new(end.exit.clone())));
                 WaitReason::Exit
@@ -50,6 +56,10 @@ impl Waiter {
             })?,
         };
         Some(Awaited { reason, offset: session.journal.end() })
+    }
+
+    fn is_served(&mut self, session: &mut Session) -> bool {
+        self.conditions.port.is_some_and(|port| session.is_serving(port, &mut self.listeners))
     }
 
     fn look(&mut self, session: &mut Session, turn: &mut Turn) -> Option<WaitReason> {
@@ -67,7 +77,7 @@ impl Waiter {
         let reason = match judgement {
             Some(look) if idle && look.activity == Activity::Idle => Some(WaitReason::Idle),
             Some(look) if input && look.wants_input => Some(WaitReason::Input),
-            _ => port.filter(|&port| accepts(port)).map(|_| WaitReason::Port),
+            _ => self.is_served(session).then_some(WaitReason::Port),
         };
         self.not_before = began + Moment::now().since(began) * 5;
         self.looked = (session.changes, turn.now);
@@ -75,13 +85,4 @@ impl Waiter {
         turn.after(self.pause);
         reason
     }
-}
-
-fn accepts(port: u16) -> bool {
-    [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter().any(|host| {
-        let address = SocketAddr::new(host, port);
-        // A socket that is given the very port that it asks for connects to itself.
-        TcpStream::connect_timeout(&address, CONNECT_WAIT)
-            .is_ok_and(|stream| stream.local_addr().ok() != Some(address))
-    })
 }

@@ -2,6 +2,8 @@
 
 use std::os::fd::RawFd;
 
+use ptyhost_system::os::DESCRIPTOR_FOLDER;
+
 pub const BASH: &[&str] =
     &["bash", "--norc", "--noprofile", "--noediting", "+H", "+m", "+o", "history", "-i"];
 pub const SH: &[&str] = &["sh", "+m", "-i"];
@@ -49,9 +51,9 @@ impl Dialect {
     pub fn run_line(self, number: u64) -> String {
         // The redirections are those that each shell still has when it runs an EXIT trap.
         let run = match self {
-            Dialect::Bash => "{ . /dev/fd/8; } >&7 2>&7",
+            Dialect::Bash => format!("{{ . {DESCRIPTOR_FOLDER}/8; }} >&7 2>&7"),
             // Without `command`, an error in dash drops the lines that it has read ahead.
-            Dialect::Sh => "exec >&7; command . /dev/fd/8",
+            Dialect::Sh => format!("exec >&7; command . {DESCRIPTOR_FOLDER}/8"),
         };
         format!(
             "case ${{__ptyhost_n-}} in {number}) ;; \

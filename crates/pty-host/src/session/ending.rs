@@ -4,11 +4,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use ptyhost_protocol::{Cause, Coverage, End, Exit, Happening, Lifetime, MAX_LISTED, Process};
-use ptyhost_system::process::Stat;
-use ptyhost_system::{Moment, wall_clock};
+use ptyhost_system::process::{Run, Stat};
+use ptyhost_system::{Moment, os, wall_clock};
 
 use super::Session;
+use crate::settling::{Settling, Writers};
 use crate::shared::Word;
 use crate::turn::Turn;
 
@@ -24,6 +26,8 @@ const MAX_LEFTOVERS: usize = 1024;
 pub struct Ending {
     /// When the program was first seen dead with no status.
     unexplained_since: Option<Moment>,
+    /// The program has ended so, and its last output may still be on its way.
+    settling: Option<(Option<ExitStatus>, Settling)>,
     /// The leftovers are as recorded, as far as anyone knows.
     current: bool,
     search_at: Option<Moment>,
@@ -52,17 +56,69 @@ impl Session {
             return;
         }
         // A stop's record is not whole until its tree has gone, so the end waits for it.
-        if self.is_stopping() || !(self.page.is(Word::WaitStatus) || self.program.has_ended(turn)) {
+        if self.is_stopping() || self.saved.live.awaits_viewer {
             return;
+        }
+        let Some((status, mut settling)) = self.ending.settling.take().or_else(|| {
+            Some((self.await_status(turn)?, Settling::new(turn.now, self.journal.end())))
+        }) else {
+            return;
+        };
+        let members = |session: &mut Session| session.tree().members;
+        if self.saved.live.stopped.is_none() && !self.has_settled(&mut settling, members, turn) {
+            self.ending.settling = Some((status, settling));
+            return;
+        }
+        self.end(status);
+        turn.again();
+    }
+
+    /// Once the program has ended, its status, unless nobody could learn that.
+    fn await_status(&mut self, turn: &mut Turn) -> Option<Option<ExitStatus>> {
+        if !(self.page.is(Word::WaitStatus) || self.program.has_ended(turn)) {
+            return None;
         }
         let status = self.page.wait_status().or_else(|| self.program.wait_status());
         let since = *self.ending.unexplained_since.get_or_insert(turn.now);
         if status.is_none() && turn.now < since + STATUS_WAIT {
+            self.thaw_host();
             turn.after(STATUS_RETRY);
-            return;
+            return None;
         }
-        self.end(status.map(ExitStatus::from_raw));
-        turn.again();
+        Some(status.map(ExitStatus::from_raw))
+    }
+
+    /// Whether these processes are done with the output, as far as they are waited for.
+    pub(super) fn has_settled(
+        &mut self,
+        settling: &mut Settling,
+        processes: impl FnOnce(&mut Session) -> Vec<Stat>,
+        turn: &mut Turn,
+    ) -> bool {
+        if !turn.is_due(settling.next()) {
+            return false;
+        }
+        let mut writers = processes(self);
+        writers.retain(|stat| os::may_write_to(stat.pid, &self.kit.far_side));
+        let look = Writers {
+            any: !writers.is_empty(),
+            busy: writers.iter().any(|stat| stat.run == Run::Busy),
+            output: self.journal.end(),
+            held_back: self.is_pushing_back(),
+        };
+        let is_over = settling.is_over(turn.now, look);
+        if !is_over {
+            turn.wake_at(settling.next());
+        }
+        is_over
+    }
+
+    /// Records an end that was only waiting for more output, so that a stop cannot be taken for
+    /// its cause.
+    pub(super) fn end_at_once(&mut self) {
+        if let Some((status, _)) = self.ending.settling.take() {
+            self.end(status);
+        }
     }
 
     fn end(&mut self, status: Option<ExitStatus>) {
@@ -72,8 +128,10 @@ impl Session {
         }
         let coverage = self.refresh_leftovers();
         let (code, signal) = (status.and_then(|s| s.code()), status.and_then(|s| s.signal()));
-        let stop = self.saved.live.stopped.clone();
-        let succeeded = code == Some(0) && stop.is_none();
+        // A program that outlived a stop has ended by itself, unless the KILL has at last worked.
+        let is_its_doing = self.is_settling() || signal == Some(Signal::SIGKILL as i32);
+        let stop = self.saved.live.stopped.clone().filter(|_| is_its_doing);
+        let succeeded = code == Some(0) && self.saved.live.stopped.is_none();
         let exit = stop.unwrap_or_else(|| {
             let asked = self.signalled.take().filter(|&(sent, _)| Some(sent) == signal);
             let cause = if signal.is_some() { Cause::Signalled } else { Cause::Exited };

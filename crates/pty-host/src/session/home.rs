@@ -1,4 +1,4 @@
-//! Putting back what someone has deleted of the session's folder.
+//! Putting back what someone has deleted or renamed of the session's folder.
 
 use std::fs::{self, File};
 use std::os::fd::AsFd;
@@ -27,8 +27,10 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Home {
     signals: SignalPipe,
     port: Port,
-    /// The folder, held open for as long as its deletions are to be announced.
-    watched: Option<File>,
+    /// The folder and those above it, held open for as long as their changes are to be announced.
+    watched: Vec<File>,
+    /// The folder is back, and somebody else had the lock on its name.
+    lacks_name: bool,
     check_at: Option<Moment>,
     waited: bool,
 }
@@ -38,11 +40,44 @@ impl Home {
         let signals = SignalPipe::catch(&[Signal::SIGIO]).doing("catch signals")?;
         let port =
             signals.as_fd().try_clone_to_owned().and_then(Port::new).doing("catch signals")?;
-        Ok(Home { signals, port, watched: None, check_at: Some(Moment(0)), waited: false })
+        Ok(Home {
+            signals,
+            port,
+            watched: Vec::new(),
+            lacks_name: false,
+            check_at: Some(Moment(0)),
+            waited: false,
+        })
     }
 }
 
 impl Session {
+    fn has_lock(&self) -> bool {
+        let inode =
+            |file: std::io::Result<fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
+        inode(fs::metadata(self.folder.lock_path())) == inode(self.kit.lock.metadata())
+    }
+
+    /// Catches a move that nothing announces, such as that of a folder far above.
+    pub(super) fn glance_at_home(&mut self, turn: &mut Turn) {
+        if self.home.check_at.is_none() && !self.has_lock() {
+            self.home.check_at = Some(turn.after(CHECK_DELAY));
+        }
+    }
+
+    /// Has changes announced, and says whether the system does that. A folder that is not
+    /// ptyhost's own may be a busy one, so only a rename there wakes the server.
+    fn watch_home(&mut self) -> bool {
+        let dir = self.folder.dir();
+        let own = [self.folder.path(), dir.path()].into_iter().chain(dir.machines());
+        let above = dir.machines().unwrap_or(dir.path()).parent();
+        let watched = &mut self.home.watched;
+        watched.clear();
+        watched.extend(own.flat_map(File::open).filter(os::notify_on_delete));
+        watched.extend(above.into_iter().flat_map(File::open).filter(os::notify_on_rename));
+        !watched.is_empty()
+    }
+
     pub(super) fn mind_home(&mut self, turn: &mut Turn) {
         let home = &mut self.home;
         let signals = home
@@ -54,28 +89,34 @@ impl Session {
         if !turn.fires(&mut home.check_at) || self.is_over() {
             return;
         }
-        let inode =
-            |file: std::io::Result<fs::Metadata>| file.ok().map(|file| (file.dev(), file.ino()));
-        let has_lock =
-            inode(fs::metadata(self.folder.lock_path())) == inode(self.kit.lock.metadata());
+        let has_lock = self.has_lock();
         if !has_lock && !std::mem::replace(&mut self.home.waited, true) {
             self.home.check_at = Some(turn.after(REBUILD_DELAY));
             return;
         }
         self.home.waited = false;
         // Watch first and look second, so that no deletion falls between the two.
-        self.home.watched = File::open(self.folder.path()).ok().filter(os::notify_on_delete);
+        let is_watched = self.watch_home();
         match self.mend(has_lock) {
-            Ok(()) if !has_lock => self.home.check_at = Some(turn.after(CHECK_DELAY)),
-            Ok(()) if self.home.watched.is_some() => {}
+            Ok(()) if !has_lock || self.home.lacks_name => {
+                self.home.check_at = Some(turn.after(CHECK_DELAY))
+            }
+            Ok(()) if is_watched => {}
             _ => self.home.check_at = Some(turn.after(CHECK_INTERVAL)),
         }
+    }
+
+    /// `false` if it has to be tried again. If a new session has taken the name meanwhile, this one
+    /// goes by its id.
+    fn reclaim_name(&self) -> bool {
+        self.record().name.iter().all(|name| self.folder.rename(None, name) != Ok(false))
     }
 
     fn mend(&mut self, has_lock: bool) -> Result<(), Refusal> {
         let has_socket = self.folder.socket_path().exists();
         let has_files = self.folder.record_path().exists() && !self.journal.is_damaged();
         if has_lock && has_socket && has_files {
+            self.home.lacks_name = self.home.lacks_name && !self.reclaim_name();
             return Ok(());
         }
         if !has_lock {
@@ -90,10 +131,7 @@ impl Session {
         listener?;
         if !(has_lock && has_files) {
             self.write_record(false).doing("write the record")?;
-            if let Some(name) = &self.record().name {
-                // If a new session has taken the name meanwhile, this one goes by its id.
-                let _ = self.folder.rename(None, name);
-            }
+            self.home.lacks_name = !self.reclaim_name();
             if let Some(agent) = &self.saved.live.agent {
                 let _ = self.folder.point(self.folder.agent_path(), Path::new(agent));
             }

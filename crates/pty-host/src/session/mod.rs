@@ -7,15 +7,19 @@ mod home;
 mod marks;
 mod observe;
 mod output;
+mod ports;
+mod probe;
 mod screen;
 mod scripts;
 mod signs;
 mod stop;
+mod suspension;
 
 use std::time::Duration;
 
 use bytes::BytesMut;
 pub use marks::{MarkKind, Marks};
+pub use ports::Verdicts;
 use ptyhost_protocol::{Happening, Offset, Record, Recording, Refusal, Sender, Size, Timestamp};
 use ptyhost_screen::{Found, Terminal};
 use ptyhost_system::store::{Folder, StoredCheckpoint};
@@ -28,6 +32,7 @@ use crate::kit::Kit;
 use crate::notes::{Handover, Note};
 use crate::rules::Parking;
 use crate::saved::Saved;
+use crate::server::Origin;
 use crate::shared::{Page, Word};
 use crate::turn::{ExitWatch, Turn};
 
@@ -35,6 +40,8 @@ use crate::turn::{ExitWatch, Turn};
 const REST_AFTER: Duration = Duration::from_millis(500);
 /// How long the record on disk may lag behind a change that can wait.
 const RECORD_DELAY: Duration = Duration::from_millis(200);
+/// How long after a failed write of the record or the saved state it is tried again.
+const WRITE_RETRY: Duration = Duration::from_secs(2);
 
 pub struct Session {
     pub folder: Folder,
@@ -58,6 +65,8 @@ pub struct Session {
     notes: Port,
     intake: Intake,
     checkpoint: Option<StoredCheckpoint>,
+    /// Where a checkpoint was last due, whether or not any file took it.
+    checkpoint_tried: Offset,
     found: Vec<Found>,
     title_changed: bool,
     dropped_replies: bool,
@@ -68,7 +77,7 @@ pub struct Session {
     /// The value of `changes` when it was last seen to differ, and when to rest after that.
     rest: (u64, Option<Moment>),
     helpers: Helpers,
-    probe: observe::Probe,
+    probe: probe::Probe,
     program: ExitWatch,
     keeper: ExitWatch,
     owner: ExitWatch,
@@ -93,16 +102,27 @@ pub struct ClientFacts {
 
 impl Session {
     /// Picks the session up where the keeper or the previous server left it.
-    pub fn open(folder: Folder, kit: Kit, handover: Option<Handover>) -> Result<Session, Refusal> {
+    pub fn open(folder: Folder, kit: Kit, origin: Origin) -> Result<Session, Refusal> {
         let page = Page::map(&kit.page).doing("map shared memory")?;
         let mut saved = Saved::load(&kit, page).doing("read the saved state")?;
         let record = &mut saved.record;
         record.server = os::stat(process::own_pid()).map(|stat| stat.identity());
         record.server_version = crate::VERSION.to_owned();
+        record.program = record.program.take().or_else(|| page.program());
+        if page.is(Word::Starting) {
+            crate::starting::announce(&folder, record.name.as_ref(), page);
+        }
+        let (program, handover) = match origin {
+            Origin::First(watch @ Some(_)) => {
+                (ExitWatch::through(record.program.clone(), watch), None)
+            }
+            Origin::First(None) => (ExitWatch::new(record.program.clone()), None),
+            Origin::Replacement(handover) => (ExitWatch::new(record.program.clone()), handover),
+        };
         let spill = kit.spill.try_clone().doing("open the journal")?;
         let journal = Journal::open(&folder, page, spill, record.log_limit, !saved.live.no_record);
         let mut journal = journal.doing("open the journal")?;
-        let (intake, unsure) = Intake::recover(&kit, page, &mut journal);
+        let intake = Intake::recover(&kit, page, &mut journal);
         let port =
             |file: &std::fs::File| file.try_clone().and_then(Port::new).doing("watch a descriptor");
         let mut session = Session {
@@ -119,6 +139,7 @@ impl Session {
             output: port(&kit.output)?,
             notes: port(&kit.notes)?,
             checkpoint: None,
+            checkpoint_tried: Offset(0),
             found: Vec::new(),
             title_changed: true,
             dropped_replies: false,
@@ -127,8 +148,8 @@ impl Session {
             write_record_at: Some(Moment(0)),
             rest: (0, None),
             helpers: Helpers::new(&record.rules.helpers)?,
-            probe: observe::Probe::default(),
-            program: ExitWatch::new(record.program.clone()),
+            probe: probe::Probe::default(),
+            program,
             keeper: ExitWatch::new(record.keeper.clone()),
             owner: ExitWatch::new(record.owner.as_ref().map(|owner| owner.identity.clone())),
             parking: record.rules.park_after_ms.map(Parking::new),
@@ -151,10 +172,6 @@ impl Session {
             let version = crate::VERSION.to_owned();
             session.log(Happening::ServerReplaced { reason, by, timer_ms, version, fell_back });
             session.resume_script();
-        }
-        if unsure {
-            let message = format!("NUL bytes may be missing at offset {}", session.journal.end());
-            session.log(Happening::Loss { message });
         }
         session.rebuild_screen();
         Ok(session)
@@ -199,6 +216,7 @@ impl Session {
         self.advance_stop(turn);
         self.check_end(turn);
         self.advance_script(turn);
+        self.resume_suspended(turn);
         self.mind_home(turn);
         self.publish_deadline();
     }
@@ -221,21 +239,36 @@ impl Session {
         self.write_record_at = Some(Moment(0));
     }
 
-    /// Saves every decision where the next server finds it.
+    /// Saves every decision where the next server finds it. After a failure each turn tries again.
     pub fn save(&mut self) {
-        if std::mem::take(&mut self.unsaved)
-            && let Err(error) = self.saved.store(&self.kit, self.page)
-        {
-            tracing::error!(%error, "cannot save the session's state");
+        if let Err(error) = self.try_save() {
+            tracing::error!(%error, "a decision is not saved");
         }
+    }
+
+    fn try_save(&mut self) -> Result<(), Refusal> {
+        if self.unsaved {
+            self.saved.store(&self.kit, self.page).doing("save the session's state")?;
+            self.unsaved = false;
+        }
+        Ok(())
     }
 
     /// Saves, and writes the record if that is due.
     pub fn commit(&mut self, turn: &mut Turn) {
         self.save();
-        if turn.fires(&mut self.write_record_at) {
-            let _ = self.write_record(false);
+        if self.unsaved {
+            turn.after(WRITE_RETRY);
         }
+        if turn.fires(&mut self.write_record_at) && self.write_record(false).is_err() {
+            self.write_record_at = Some(turn.after(WRITE_RETRY));
+        }
+    }
+
+    /// Whether the disk has refused the session's result, in a folder that is still there.
+    pub fn owes_result(&self) -> bool {
+        self.write_record_at.is_some()
+            && self.folder.read_record().is_ok_and(|record| record.end.is_none())
     }
 
     /// The record with the figures that change too often to be saved with it.
@@ -277,6 +310,8 @@ impl Session {
         if !turn.fires(&mut self.rest.1) {
             return false;
         }
+        self.unsaved |= self.saved.live.signs.reporters.settle();
+        self.glance_at_home(turn);
         self.checkpoint_at_rest();
         self.journal.free_buffer();
         self.found = Vec::new();
@@ -308,12 +343,22 @@ impl Session {
         if self.write_record_at.is_some() {
             let _ = self.write_record(false);
         }
+        if !self.saved.live.no_record {
+            let _ = self.journal.write_back();
+        }
         self.page.set(Word::Finished, 1);
         let _ = std::fs::remove_file(self.folder.socket_path());
-        match &self.saved.record.keeper {
-            // A stopped keeper would hold the lock of a session that nobody serves.
-            Some(keeper) => drop(os::send_signal(keeper, &[nix::sys::signal::SIGCONT])),
-            None => self.folder.dir().apply_retention(&self.folder),
+        // A stopped keeper would hold the lock of a session that nobody serves.
+        self.thaw_host();
+        if self.saved.record.keeper.is_none() {
+            self.folder.dir().apply_retention(&self.folder);
+        }
+    }
+
+    /// Continues the host's other processes, in case someone has stopped one.
+    fn thaw_host(&self) {
+        for process in self.saved.record.keeper.iter().chain(&self.page.parent()) {
+            let _ = os::send_signal(process, &[nix::sys::signal::SIGCONT]);
         }
     }
 }

@@ -1,43 +1,21 @@
 //! Looking at a session's processes and terminal. Nothing here runs unless someone asks.
 
-use std::io::{ErrorKind, Read};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
-
-use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::errno::Errno;
+use nix::sys::termios::{LocalFlags, SpecialCharacterIndices, tcgetattr};
 use ptyhost_protocol::{Kind, Liveness, Pid, Status, Viewer, Work, WorkKind};
-use ptyhost_system::process::{self, Run, Stat, TerminalWait};
+use ptyhost_system::process::{self, Stat};
 use ptyhost_system::{Moment, Tree, os, wall_clock};
 
 use super::Session;
 use crate::activity::{Judgement, Observation, Reading};
-use crate::notes::Note;
 use crate::shared::Word;
-
-/// How long the server waits for the keeper to say what a process is waiting for.
-const KEEPER_WAIT_MS: u8 = 50;
-/// How many processes of a foreground job are asked about.
-const MAX_PROBED: usize = 8;
-
-/// What earlier looks have taught.
-#[derive(Default)]
-pub struct Probe {
-    /// The keeper did not answer, and is not asked again until it speaks.
-    pub keeper_silent: bool,
-    /// The server itself may not look into the program's processes.
-    denied: bool,
-    nonce: u64,
-    /// The members that the latest look found, which may since have lost every other sign.
-    seen: Vec<Stat>,
-}
 
 impl Session {
     /// The session's processes.
     pub(super) fn tree(&mut self) -> Tree {
         let keeper = self.record().keeper.as_ref().filter(|_| self.page.is(Word::Subreaper));
         let walked = keeper.and_then(|keeper| {
-            let tree = Tree::under(keeper.pid, process::own_pid(), self.record());
+            let tree = Tree::under(keeper.pid, self.record());
             // A keeper that has just died has no children either.
             (!tree.members.is_empty() || process::is_alive(keeper)).then_some(tree)
         });
@@ -46,16 +24,35 @@ impl Session {
         tree
     }
 
-    /// The terminal's foreground group, or a background shell's program.
+    /// The terminal's foreground group. It is the program's own in a background shell, and where
+    /// the system does not tell, so that any other group there counts as a job.
     pub(super) fn foreground(&self) -> Option<Pid> {
+        let program = self.record().program.as_ref().map(|program| program.pid);
         match self.record().kind {
             _ if self.has_ended() => None,
-            Kind::Terminal => {
-                let group = nix::unistd::tcgetpgrp(&self.kit.output).ok()?.as_raw();
-                (group > 0).then_some(Pid(group as u32))
-            }
-            _ => self.record().program.as_ref().map(|program| program.pid),
+            Kind::Terminal => match nix::unistd::tcgetpgrp(&self.kit.output) {
+                Ok(group) => (group.as_raw() > 0).then_some(Pid(group.as_raw() as u32)),
+                Err(Errno::ENOTTY) => program,
+                Err(_) => None,
+            },
+            _ => program,
         }
+    }
+
+    /// Whether the system keeps a terminal's foreground group from its master, as gVisor does.
+    pub(super) fn hides_foreground(&self) -> bool {
+        self.record().kind == Kind::Terminal
+            && nix::unistd::tcgetpgrp(&self.kit.output) == Err(Errno::ENOTTY)
+    }
+
+    /// Whether the terminal turns this key into a signal, and drops the input before it.
+    pub fn takes_for_signal(&self, key: u8) -> bool {
+        use SpecialCharacterIndices::{VINTR, VQUIT, VSUSP};
+        tcgetattr(&self.kit.far_side).is_ok_and(|modes| {
+            modes.local_flags & (LocalFlags::ISIG | LocalFlags::NOFLSH) == LocalFlags::ISIG
+                && key != nix::sys::termios::_POSIX_VDISABLE
+                && [VINTR, VQUIT, VSUSP].iter().any(|&at| modes.control_chars[at as usize] == key)
+        })
     }
 
     /// Whether the terminal collects input a line at a time.
@@ -79,12 +76,6 @@ impl Session {
         }
     }
 
-    /// A reader that is blocked holds the terminal's read lock, whoever it runs as, and a
-    /// non-blocking read of nothing fails just then.
-    fn has_blocked_reader(&self) -> bool {
-        (&self.kit.far_side).read(&mut []).is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
-    }
-
     /// Judges the session's activity. The order of the looks matters: a process that is seen
     /// asleep after its input was seen gone has dealt with that input, and what it wrote before it
     /// slept is then taken in before its modes are read.
@@ -100,30 +91,49 @@ impl Session {
         let reading = if tty {
             let job: Vec<&Stat> =
                 members.iter().filter(|stat| Some(stat.group) == foreground).collect();
-            let wait = self.terminal_wait(&job, was_reading);
+            let call = self.terminal_call(&job, was_reading);
             self.drain_if_allowed();
             let cooked = self.is_cooked();
             if !cooked {
                 self.catch_up();
             }
+            if call.listens || !cooked {
+                self.saved.live.signs.doubted = None;
+            }
             let prompt =
                 self.saved.live.signs.prompt.filter(|&(_, shell)| Some(shell) == foreground);
             let bracketed_paste = self.terminal.input_modes().bracketed_paste;
-            Reading::Terminal { cooked, bracketed_paste, mark: prompt.map(|(mark, _)| mark), wait }
+            Reading::Terminal {
+                cooked,
+                bracketed_paste,
+                mark: prompt.map(|(mark, _)| mark),
+                wait: os::shows_terminal_reads().then_some(call.wait),
+                asks: self.is_outside_parser(foreground, call),
+            }
         } else if self.record().kind == Kind::ScriptShell && script.is_none() {
             Reading::Scripts
         } else {
             Reading::Unseen
         };
-        self.check_foreground();
+        self.check_speakers();
         let (said, says_idle) =
             if self.has_ended() { Default::default() } else { self.saved.live.signs.evidence() };
         let mut declared = self.holds();
         declared.extend(said);
         declared.extend(script.map(|id| Work { id: Some(id), ..Work::new(WorkKind::Script) }));
-        let speakers = self.saved.live.signs.speakers.clone();
-        Observation { declared, says_idle, speakers, unread_input, members, foreground, reading }
-            .judge()
+        let speakers = self.saved.live.signs.reporters.pids();
+        let judgement = Observation {
+            declared,
+            says_idle,
+            speakers,
+            unread_input,
+            members,
+            foreground,
+            reading,
+        }
+        .judge();
+        let is_back_at_shell = tty && judgement.at_prompt && self.forget_unfinished_records();
+        if is_back_at_shell { self.judge() } else { judgement }
     }
 
     /// The holds that have not lapsed.
@@ -133,49 +143,6 @@ impl Session {
             hold.until.is_none_or(|until| now < until) && hold.process.iter().all(process::is_alive)
         });
         holds.iter().map(|hold| Work::hold(&hold.id, &hold.reason)).collect()
-    }
-
-    /// Whether the foreground job is blocked on the terminal, with none of it computing.
-    fn terminal_wait(&mut self, job: &[&Stat], was_reading: bool) -> TerminalWait {
-        if job.is_empty() || job.iter().any(|stat| stat.run != Run::Asleep) {
-            return TerminalWait::No;
-        }
-        let reading = was_reading && self.has_blocked_reader();
-        let device = self.kit.far_side.metadata().map_or(0, |terminal| terminal.rdev());
-        let mut waits =
-            job.iter().rev().take(MAX_PROBED).filter_map(|stat| self.wait_of(stat.pid, device));
-        let seen = waits.find(|&wait| wait != TerminalWait::No);
-        seen.unwrap_or(if reading { TerminalWait::Other } else { TerminalWait::No })
-    }
-
-    fn wait_of(&mut self, pid: Pid, device: u64) -> Option<TerminalWait> {
-        if !self.probe.denied {
-            match os::terminal_wait(pid, device) {
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    self.probe.denied = true
-                }
-                wait => return wait.ok(),
-            }
-        }
-        if self.probe.keeper_silent || self.record().keeper.is_none() {
-            return None;
-        }
-        self.probe.nonce += 1;
-        Note::Ask { nonce: self.probe.nonce, pid, device }.send(&self.kit.notes, &[]);
-        loop {
-            let mut notes = [PollFd::new(self.kit.notes.as_fd(), PollFlags::POLLIN)];
-            let _ = poll(&mut notes, KEEPER_WAIT_MS);
-            match Note::receive(&self.kit.notes) {
-                Some((Note::Answer { nonce, wait }, _)) if nonce == self.probe.nonce => {
-                    return wait;
-                }
-                Some(_) => self.heard_from_keeper(),
-                None => {
-                    self.probe.keeper_silent = true;
-                    return None;
-                }
-            }
-        }
     }
 
     pub fn status(&mut self, clients: Vec<Viewer>) -> Status {

@@ -1,6 +1,7 @@
 //! The hot path: read, journal, scan. Viewers are then fed from the journal.
 
 use std::task::Poll;
+use std::time::Duration;
 
 use ptyhost_protocol::{CHUNK, Happening, Kind, Offset};
 use ptyhost_screen::{Finding, Found};
@@ -18,13 +19,26 @@ const PTY_DRAIN: usize = 256 << 10;
 /// A reader's place counts from before the frames on their way, so under a smaller log limit than
 /// this even one that has everything would seem a whole journal behind.
 const MIN_READER_LAG: u64 = 4 * CHUNK as u64;
+/// How long output is left unread for a creator that said it would attach.
+const VIEWER_WAIT: Duration = Duration::from_secs(10);
 
 impl Session {
-    /// Whether output is left unread for the sake of a lossless reader.
+    /// Whether output is left unread for the sake of a lossless reader, or of the creator's view.
     pub fn is_pushing_back(&self) -> bool {
         let most = self.journal.limit().max(MIN_READER_LAG);
         let behind = |place| self.journal.end().since(place) >= most;
-        self.clients.lossless.is_some_and(behind)
+        self.saved.live.awaits_viewer || self.clients.lossless.is_some_and(behind)
+    }
+
+    /// Begins to read the output, once the creator has attached or has been waited for in vain.
+    pub fn mind_first_viewer(&mut self, has_come: bool, turn: &mut Turn) {
+        let live = &self.saved.live;
+        if live.awaits_viewer
+            && (has_come || self.is_stopping() || turn.is_due(live.started + VIEWER_WAIT))
+        {
+            self.saved.live.awaits_viewer = false;
+            self.decided();
+        }
     }
 
     pub(super) fn poll_output(&mut self, turn: &mut Turn) {

@@ -17,7 +17,7 @@ const MIN_FLOOD_REPLAY: u64 = 1 << 20;
 const MIN_REST_REPLAY: u64 = 32 << 10;
 /// The most resizes between checkpoints.
 const MAX_SIZES: usize = 64;
-/// After this many crashes from one checkpoint, the output since then is taken for their cause.
+/// After this many crashes in the replay, the output since the checkpoint is taken for their cause.
 const POISON_CRASHES: u64 = 2;
 
 impl Session {
@@ -26,11 +26,42 @@ impl Session {
     }
 
     fn checkpointed(&self) -> Offset {
-        self.checkpoint.as_ref().map_or(Offset(0), |checkpoint| checkpoint.offset)
+        let stored = self.checkpoint.as_ref().map_or(Offset(0), |checkpoint| checkpoint.offset);
+        stored.max(self.checkpoint_tried)
+    }
+
+    /// Gets the screen back, unless that is what servers keep crashing on.
+    pub(super) fn rebuild_screen(&mut self) {
+        let has_crashed = self.page.is(Word::Crashes);
+        if !self.page.is(Word::Replaying) {
+            // The last server got through this, so its end says nothing yet about the output.
+            self.page.set(Word::Crashes, 0);
+        }
+        self.page.set(Word::Replaying, 1);
+        if self.page.get(Word::Crashes) >= POISON_CRASHES {
+            self.reset_screen();
+        } else {
+            self.replay();
+        }
+        if has_crashed {
+            // Output that would crash the model or a repaint later is to do so now.
+            self.catch_up();
+            self.terminal.checkpoint(&stored_history(self.checkpoint.as_ref()));
+        }
+        self.page.set(Word::Crashes, 0);
+        self.page.set(Word::Replaying, 0);
+    }
+
+    fn reset_screen(&mut self) {
+        let (record, offset) = (self.record(), self.journal.end());
+        self.terminal = Terminal::new(record.size(), offset, record.kind != Kind::Terminal);
+        let reason = "servers kept crashing on the output since the checkpoint".to_owned();
+        self.log(Happening::ScreenReset { offset, reason });
+        self.write_checkpoint();
     }
 
     /// Replays the journal from the checkpoint.
-    pub(super) fn rebuild_screen(&mut self) {
+    fn replay(&mut self) {
         let end = self.journal.end();
         let stored = match self.checkpoint_blob().place() {
             Some((start, _)) => self
@@ -42,14 +73,6 @@ impl Session {
             None => self.folder.checkpoint(),
         };
         self.checkpoint = stored.filter(|stored| stored.offset <= end);
-        if self.page.get(Word::Crashes) >= POISON_CRASHES {
-            let record = self.record();
-            self.terminal = Terminal::new(record.size(), end, record.kind != Kind::Terminal);
-            self.checkpoint = None;
-            let reason = "servers kept crashing on the output since the checkpoint".to_owned();
-            self.log(Happening::ScreenReset { offset: end, reason });
-            return self.write_checkpoint();
-        }
         let (mut replies, mut signs) = (Vec::new(), Vec::new());
         let replay = Replay {
             record: self.record(),
@@ -179,6 +202,7 @@ impl Session {
         // The signs before the checkpoint will not be seen again.
         self.save();
         let (offset, size) = (self.terminal.modelled(), self.terminal.size());
+        self.checkpoint_tried = offset;
         let checkpoint = self.terminal.checkpoint(&stored_history(self.checkpoint.as_ref()));
         let header = StoredCheckpoint::header(offset, size, &checkpoint);
         let parts = [&header[..], &checkpoint.state, &checkpoint.history];
@@ -196,7 +220,6 @@ impl Session {
         };
         self.checkpoint = Some(stored);
         self.terminal.history_stored();
-        self.page.set(Word::Crashes, 0);
         if self.record().sizes.len() > 1 {
             self.saved.record.sizes = vec![SizeAt { offset, size }];
             self.record_soon();

@@ -12,10 +12,11 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use ptyhost_protocol::*;
-use ptyhost_system::{Doing, Moment, Port, Progress, Sweep, os, process};
+use ptyhost_system::{Doing, Moment, Port, Progress, Sweep, Tree, os, process};
 
 use super::Session;
 use super::dialect::Dialect;
+use crate::settling::Settling;
 use crate::turn::Turn;
 
 /// How many scripts are remembered whose callers chose an id, and how many others.
@@ -40,6 +41,8 @@ pub struct Shell {
     cancel: Option<Cancel>,
     /// When to ask for the running script's report again, and the pause before that.
     reminder: Option<(Moment, Duration)>,
+    /// The shell has reported this code and directory, and output may still be on its way.
+    settling: Option<(Option<i32>, String, Settling)>,
 }
 
 struct Cancel {
@@ -53,7 +56,7 @@ struct Cancel {
 
 impl Shell {
     pub fn new(reports: Option<Port>) -> Shell {
-        Shell { reports, received: Vec::new(), cancel: None, reminder: None }
+        Shell { reports, received: Vec::new(), cancel: None, reminder: None, settling: None }
     }
 }
 
@@ -85,6 +88,7 @@ impl Session {
         }
         self.drain_if_allowed();
         self.mark_input();
+        let unchanged = self.saved.clone();
         let before = self.tree().members.iter().map(|stat| (stat.pid, stat.start)).collect();
         let shell = &mut self.saved.live.shell;
         (shell.count, shell.before) = (shell.count + 1, before);
@@ -108,7 +112,7 @@ impl Session {
         scripts.push(script.clone());
         self.attended();
         self.record_soon();
-        self.save();
+        self.save_or_undo(unchanged)?;
         self.resume_script();
         Ok(script)
     }
@@ -139,7 +143,8 @@ impl Session {
     pub fn cancel_script(&mut self) -> Result<Option<ScriptId>, Refusal> {
         self.record().require_script_shell()?;
         let id = self.running_script().map(|script| script.id.clone());
-        if id.is_some() {
+        self.end_reported_script();
+        if self.running_script().is_some() {
             self.saved.live.shell.cancelled.get_or_insert_with(Moment::now);
             self.decided();
         }
@@ -150,9 +155,16 @@ impl Session {
         if let Some(reports) = &self.shell.reports
             && reports.poll_consume(turn.cx, |_| ((), true)).is_ready()
         {
-            self.take_reports();
+            self.take_reports(turn.now);
         }
-        if let Some(since) = self.saved.live.shell.cancelled.filter(|_| !self.is_stopping()) {
+        if let Some((code, cwd, mut settling)) = self.shell.settling.take() {
+            let is_over = self.has_settled(&mut settling, |own| own.script_tree().members, turn);
+            self.shell.settling = Some((code, cwd, settling));
+            if is_over {
+                self.end_reported_script();
+            }
+        } else if let Some(since) = self.saved.live.shell.cancelled.filter(|_| !self.is_stopping())
+        {
             self.advance_cancel(since, turn);
         } else if let Some((_, pause)) = self.shell.reminder.filter(|&(at, _)| turn.is_due(at)) {
             self.ask_for_report(0);
@@ -160,7 +172,7 @@ impl Session {
         }
     }
 
-    fn take_reports(&mut self) {
+    fn take_reports(&mut self, now: Moment) {
         let Some((_, reports)) = &self.kit.scripts else { return };
         // It ends with an error when the pipe is empty, and with none when it is closed.
         if reports.take(MAX_REPORT as u64).read_to_end(&mut self.shell.received).is_ok()
@@ -185,9 +197,34 @@ impl Session {
                 None => (Some(0), ScriptState::Done),
             };
             if number.parse() == Ok(self.saved.live.shell.count) && tag.parse().ok() == expected {
-                self.end_script(state, code.parse().ok(), Some(cwd.to_owned()));
+                let (code, cwd) = (code.parse().ok(), cwd.to_owned());
+                if state == ScriptState::Cancelled {
+                    self.end_script(state, code, Some(cwd));
+                } else if self.running_script().is_some() {
+                    let settling = Settling::new(now, self.journal.end());
+                    self.shell.settling.get_or_insert((code, cwd, settling));
+                }
             }
         }
+    }
+
+    fn end_reported_script(&mut self) {
+        if let Some((code, cwd, _)) = self.shell.settling.take() {
+            self.end_script(ScriptState::Done, code, Some(cwd));
+        }
+    }
+
+    /// The processes that began during the running script.
+    fn script_tree(&mut self) -> Tree {
+        let mut tree = self.tree();
+        let (shell, before) = (self.record().program.as_ref(), &self.saved.live.shell.before);
+        let mut spared = HashSet::new();
+        tree.members.retain(|stat| {
+            let is_earlier =
+                before.contains(&(stat.pid, stat.start)) || spared.contains(&stat.parent);
+            !(shell.is_some_and(|shell| stat.is(shell)) || (is_earlier && spared.insert(stat.pid)))
+        });
+        tree
     }
 
     fn advance_cancel(&mut self, since: Moment, turn: &mut Turn) {
@@ -205,15 +242,7 @@ impl Session {
         if self.shell.cancel.as_ref().is_some_and(|cancel| !turn.is_due(cancel.next)) {
             return;
         }
-        let mut tree = self.tree();
-        let (shell, before) = (self.record().program.clone(), &self.saved.live.shell.before);
-        let mut spared = HashSet::new();
-        tree.members.retain(|stat| {
-            let is_earlier =
-                before.contains(&(stat.pid, stat.start)) || spared.contains(&stat.parent);
-            !(shell.as_ref().is_some_and(|shell| stat.is(shell))
-                || (is_earlier && spared.insert(stat.pid)))
-        });
+        let (tree, shell) = (self.script_tree(), self.record().program.clone());
         let new = || Cancel {
             sweep: Sweep::new(since + CANCEL_GRACE, &[]).without_hangup(),
             next: since,
@@ -246,7 +275,8 @@ impl Session {
 
     /// The shell has ended. A script that it had reported on before that is done all the same.
     pub(super) fn end_script_with_shell(&mut self, code: Option<i32>) {
-        self.take_reports();
+        self.take_reports(Moment::now());
+        self.end_reported_script();
         self.end_script(ScriptState::ShellExited, code, None);
     }
 

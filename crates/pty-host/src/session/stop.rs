@@ -31,6 +31,7 @@ impl Session {
             }
             return Ok(());
         }
+        self.end_at_once();
         if request.service && !self.record().service {
             return Err(Refusal::not_a_service(self.folder.id()));
         }
@@ -47,7 +48,7 @@ impl Session {
         work.retain(Work::is_at_stake);
         if self.saved.live.no_record {
             work.iter_mut()
-                .filter(|item| item.kind != WorkKind::Hold)
+                .filter(|item| item.kind != WorkKind::Hold && item.pid.is_none())
                 .for_each(|item| item.reason = None);
         }
         let by = Some(process::sender(by));

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, SpliceFFlags, fallocate};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -23,6 +24,25 @@ pub const MAX_SOCKET_PATH: usize = 107;
 
 /// The longest line that a terminal in cooked mode keeps whole, without its end.
 pub const MAX_COOKED_LINE: u32 = 4095;
+
+/// Where a process finds its own descriptors. A bare `/dev` may have no `fd` link.
+pub const DESCRIPTOR_FOLDER: &str = "/proc/self/fd";
+
+/// What tells this machine from others, if it has been given that.
+pub fn machine_id() -> Option<String> {
+    Some(std::fs::read_to_string("/etc/machine-id").ok()?.trim().get(..12)?.to_owned())
+}
+
+/// Whether every lock on a file here is held through this kernel, so that a free one is proof.
+pub fn has_only_local_locks(path: &Path) -> bool {
+    use nix::sys::statfs::*;
+    let zfs = FsType(0x2fc1_2fc1);
+    let local = [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, zfs];
+    statfs(path).is_ok_and(|disk| {
+        let kind = disk.filesystem_type();
+        local.contains(&kind) || [TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC].contains(&kind)
+    })
+}
 
 /// Goes round the C library, which refuses to touch the two signals that it keeps for itself;
 /// its own `posix_spawn` leaves those ignored.
@@ -51,31 +71,42 @@ pub fn set_process_name(name: &CStr) {
     let _ = nix::sys::prctl::set_name(name);
 }
 
-/// A descriptor that becomes readable when the process ends; `None` if it already has.
-pub fn watch_exit(identity: &Identity) -> io::Result<Option<OwnedFd>> {
-    let Some(pid) = i32::try_from(identity.pid.0).ok().and_then(rustix::process::Pid::from_raw)
-    else {
-        return Ok(None);
-    };
-    // Open first and compare second: the descriptor then cannot mean a later process.
-    match pidfd_open(pid, PidfdFlags::empty()) {
-        Ok(fd) => Ok(process::is_alive(identity).then_some(fd)),
-        Err(_) if !process::is_alive(identity) => Ok(None),
-        Err(error) => Err(error.into()),
-    }
+fn open_pidfd(pid: Pid) -> io::Result<OwnedFd> {
+    let pid = i32::try_from(pid.0).ok().and_then(rustix::process::Pid::from_raw);
+    Ok(pidfd_open(pid.ok_or(io::ErrorKind::InvalidInput)?, PidfdFlags::empty())?)
 }
 
-/// Signals exactly this process; `false` if it has ended.
+/// A descriptor that becomes readable when the process ends; `None` if it already has.
+pub fn watch_exit(identity: &Identity) -> io::Result<Option<OwnedFd>> {
+    // Open first and compare second: the descriptor then cannot mean a later process.
+    let watch = open_pidfd(identity.pid);
+    process::is_alive(identity).then_some(watch).transpose()
+}
+
+/// Signals exactly this process; `false` if it has ended. Where pidfds are missing or a filter
+/// refuses them, the check and the signal are two steps.
 pub fn send_signal(identity: &Identity, signals: &[Signal]) -> io::Result<bool> {
-    let Some(fd) = watch_exit(identity)? else { return Ok(false) };
+    let pidfd = open_pidfd(identity.pid).ok();
+    if !process::is_verified(identity) {
+        return Ok(false);
+    }
     for &signal in signals {
-        let signal = rustix::process::Signal::from_named_raw(signal as i32);
-        match pidfd_send_signal(&fd, signal.ok_or(io::ErrorKind::InvalidInput)?) {
-            Ok(()) | Err(rustix::io::Errno::SRCH) => {}
-            Err(error) => return Err(error.into()),
+        let named = rustix::process::Signal::from_named_raw(signal as i32);
+        match pidfd.as_ref().zip(named).map(|(pidfd, named)| pidfd_send_signal(pidfd, named)) {
+            Some(Ok(()) | Err(rustix::io::Errno::SRCH)) => {}
+            _ => super::kill(identity.pid, signal)?,
         }
     }
     Ok(true)
+}
+
+/// A watch on this process that can be passed to another, and that gives it [`reaped_status`].
+/// `None` unless the system keeps a status for others than the parent.
+pub fn watch_own_status() -> Option<OwnedFd> {
+    let system = nix::sys::utsname::uname().ok()?;
+    let mut numbers = system.release().to_str()?.split(|c: char| !c.is_ascii_digit());
+    let version: (u32, u32) = (numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?);
+    open_pidfd(process::own_pid()).ok().filter(|_| version >= (6, 15))
 }
 
 /// The wait status of a watched process that someone else has reaped (Linux 6.15 and later).
@@ -96,7 +127,11 @@ pub fn reaped_status(watch: impl AsFd) -> Option<i32> {
 
 /// A file that lives in memory and has no name.
 pub fn anonymous_file(purpose: &CStr) -> io::Result<File> {
-    Ok(memfd_create(purpose, MFdFlags::MFD_CLOEXEC)?.into())
+    memfd_create(purpose, MFdFlags::MFD_CLOEXEC).map(File::from).or_else(|_| {
+        // A filter may refuse that call. The first of these is in memory too.
+        let in_memory = super::unnamed_file(Path::new("/dev/shm"));
+        in_memory.or_else(|_| super::unnamed_file(&std::env::temp_dir()))
+    })
 }
 
 /// Frees part of an anonymous file without changing its length.
@@ -106,18 +141,40 @@ pub fn punch_hole(file: &File, start: u64, length: u64) {
 }
 
 /// Moves bytes between a pipe and something else in one step, so that they are never only in
-/// this process. `at` is the place in `to`, if that is a file.
+/// this process. `at` is the place in `to`, if that is a file. A kernel, a file system or a
+/// filter that will not do it gives `Unsupported`.
 pub fn splice(from: impl AsFd, to: impl AsFd, at: Option<u64>, most: usize) -> io::Result<usize> {
     let mut at = at.map(|at| at as i64);
-    Ok(nix::fcntl::splice(from, None, to, at.as_mut(), most, SpliceFFlags::SPLICE_F_NONBLOCK)?)
+    match nix::fcntl::splice(from, None, to, at.as_mut(), most, SpliceFFlags::SPLICE_F_NONBLOCK) {
+        Err(Errno::EINVAL | Errno::ENOSYS | Errno::EPERM | Errno::EACCES) => {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+        moved => Ok(moved?),
+    }
 }
 
-/// Has SIGIO sent once, when something in `folder` is next deleted; `false` if the system cannot.
+/// How much a read of a program's output, a pipe or a PTY's master, would give; zero if unknown.
+pub fn pending_output(source: impl AsFd) -> usize {
+    super::unread_bytes(source)
+}
+
+/// Has SIGIO sent once, when something in `folder` is next deleted or renamed; `false` if the
+/// system cannot.
 /// This is dnotify: inotify allows a user only 128 instances, and there may be 1,000 sessions.
 pub fn notify_on_delete(folder: &File) -> bool {
     const DN_DELETE: libc::c_long = 0x8;
+    notify(folder, DN_DELETE)
+}
+
+/// The same for a rename within `folder` alone, for one in which others may be busy.
+pub fn notify_on_rename(folder: &File) -> bool {
+    const DN_RENAME: libc::c_long = 0x10;
+    notify(folder, DN_RENAME)
+}
+
+fn notify(folder: &File, changes: libc::c_long) -> bool {
     // SAFETY: the command takes a plain integer.
-    unsafe { libc::fcntl(folder.as_raw_fd(), libc::F_NOTIFY, DN_DELETE) == 0 }
+    unsafe { libc::fcntl(folder.as_raw_fd(), libc::F_NOTIFY, changes) == 0 }
 }
 
 /// A descriptor that has something to read when a file in `folder` is made, written or deleted.

@@ -8,16 +8,30 @@ use std::sync::LazyLock;
 
 use ptyhost_protocol::Pid;
 
-use crate::process::{Run, Stat, TerminalWait};
+use crate::process::{Actions, Run, Stat, TerminalCall, TerminalWait};
 
 /// The boot and the pid namespace: containers share the one and not the other.
 pub fn boot() -> &'static str {
     static BOOT: LazyLock<String> = LazyLock::new(|| {
-        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let Ok(boot) = fs::read_to_string("/proc/sys/kernel/random/boot_id") else {
+            // gVisor has no boot id, and numbers a namespace anew at each look. Its `/proc` is as
+            // old as the sandbox.
+            let made = fs::metadata("/proc").map(|proc| (proc.mtime(), proc.mtime_nsec()));
+            let (seconds, nanoseconds) = made.unwrap_or_default();
+            return format!("{seconds}.{nanoseconds}/0");
+        };
         let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |file| file.ino());
         format!("{}/{namespace}", boot.trim())
     });
     &BOOT
+}
+
+/// Whether `/proc` is Linux's own. gVisor's has zeroes for signal masks and exit codes.
+fn is_whole() -> bool {
+    static WHOLE: LazyLock<bool> = LazyLock::new(|| {
+        fs::read("/proc/self/status").is_ok_and(|all| all.windows(7).any(|at| at == b"SigCgt:"))
+    });
+    *WHOLE
 }
 
 /// One read, with no `stat` before it and no second read after it: a status is made of many.
@@ -55,9 +69,8 @@ fn parse_stat(pid: Pid, line: &[u8]) -> Option<Stat> {
         cpu: (14..=17).filter_map(field).sum(),
         threads,
         start: field(22)?,
-        ignored: field(33)?,
-        caught: field(34)?,
-        wait_status: field(52).map(|status| status as i32),
+        actions: Some(Actions { ignored: field(33)?, caught: field(34)? }).filter(|_| is_whole()),
+        wait_status: field(52).filter(|_| is_whole()).map(|status| status as i32),
     })
 }
 
@@ -101,6 +114,22 @@ pub fn environment(pid: Pid) -> Vec<u8> {
     fs::read(format!("/proc/{pid}/environ")).unwrap_or_default()
 }
 
+/// A number that changes when the process execs, or zero if that cannot be seen. It comes from the
+/// addresses that the kernel gave the program, which are random.
+pub fn image(pid: Pid) -> u64 {
+    let mut vector = [0; 1024];
+    read_short(&format!("/proc/{pid}/auxv"), &mut vector).map_or(0, crate::stable_hash)
+}
+
+/// Whether a process's stdout or stderr may be `output`, which is so if they cannot be seen.
+pub fn may_write_to(pid: Pid, output: &File) -> bool {
+    let Ok(output) = output.metadata() else { return true };
+    [1, 2].iter().any(|fd| match fs::metadata(format!("/proc/{pid}/fd/{fd}")) {
+        Ok(file) => (file.dev(), file.ino()) == (output.dev(), output.ino()),
+        Err(error) => error.kind() != io::ErrorKind::NotFound || stat(pid).is_none(),
+    })
+}
+
 /// Whether all of a process's user and group ids are this one's, so that its `stat` is whole.
 pub fn has_own_ids(pid: Pid) -> bool {
     let ids = |process: &str| {
@@ -112,30 +141,47 @@ pub fn has_own_ids(pid: Pid) -> bool {
     ids(&pid.to_string()).is_some_and(|theirs| Some(theirs) == ids("self"))
 }
 
-/// Whether a process's main thread is in a call that waits for the terminal `device` and for
-/// nothing else. Under Yama only an ancestor may look; others get `PermissionDenied`.
-pub fn terminal_wait(pid: Pid, device: u64) -> io::Result<TerminalWait> {
+/// Whether this system shows that a process is blocked on its terminal.
+pub fn shows_terminal_reads() -> bool {
+    is_whole()
+}
+
+/// What the call that a process's main thread is in has to do with the terminal `device`. Under
+/// Yama only an ancestor may look; others get `PermissionDenied`.
+pub fn terminal_call(pid: Pid, device: u64) -> io::Result<TerminalCall> {
+    /// The most descriptors of one call that are looked at.
+    const MOST: u64 = 1024;
     let mut line = [0; 256];
     let line = read_short(&format!("/proc/{pid}/syscall"), &mut line)?;
     let mut words = str::from_utf8(line).unwrap_or_default().split_whitespace();
     let Some(call) = words.next().and_then(|number| number.parse::<libc::c_long>().ok()) else {
-        return Ok(TerminalWait::No);
+        return Ok(TerminalCall::default());
     };
-    let mut argument =
-        || words.next().and_then(|word| u64::from_str_radix(word.get(2..)?, 16).ok()).unwrap_or(0);
-    let (first, second, third) = (argument(), argument(), argument());
+    let hexadecimal = |word: &str| u64::from_str_radix(word.get(2..)?, 16).ok();
+    let numbers: Vec<u64> = words.filter_map(hexadecimal).collect();
+    let [first, second, third, .., stack, _] = numbers[..] else {
+        return Ok(TerminalCall::default());
+    };
     let memory = |address: u64, length: u64| {
         let mut bytes = vec![0; length as usize];
         File::open(format!("/proc/{pid}/mem"))?.read_exact_at(&mut bytes, address).map(|()| bytes)
     };
     let fds: Vec<u64> = match call {
         libc::SYS_read => vec![first],
-        _ if SELECTS.contains(&call) && first <= 1024 && second != 0 => {
+        _ if SELECTS.contains(&call) && first <= MOST && second != 0 => {
             let set = memory(second, first.div_ceil(8))?;
             (0..first).filter(|fd| set[*fd as usize / 8] >> (fd % 8) & 1 == 1).collect()
         }
-        _ if POLLS.contains(&call) && second == 1 => {
-            vec![u32::from_ne_bytes(memory(first, 4)?.as_chunks().0[0]).into()]
+        _ if POLLS.contains(&call) && second <= MOST => {
+            let entries = memory(first, second * size_of::<libc::pollfd>() as u64)?;
+            let fds = entries.as_chunks().0.iter().step_by(2);
+            fds.map(|fd| u32::from_ne_bytes(*fd).into()).collect()
+        }
+        _ if EPOLLS.contains(&call) => {
+            let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{first}"))?;
+            let fd =
+                |line: &str| line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok();
+            info.lines().filter_map(fd).take(MOST as usize).collect()
         }
         _ => Vec::new(),
     };
@@ -144,13 +190,20 @@ pub fn terminal_wait(pid: Pid, device: u64) -> io::Result<TerminalWait> {
         fs::metadata(format!("/proc/{pid}/fd/{fd}"))
             .is_ok_and(|file| file.rdev() == device || file.rdev() == own_terminal)
     };
-    Ok(match call {
-        _ if fds.is_empty() || !fds.iter().all(is_terminal) => TerminalWait::No,
+    let listens = fds.iter().any(is_terminal);
+    let wait = match call {
+        _ if !listens || EPOLLS.contains(&call) || !fds.iter().all(is_terminal) => TerminalWait::No,
         libc::SYS_read if third > 1 => TerminalWait::ReadMany,
         _ => TerminalWait::Other,
-    })
+    };
+    Ok(TerminalCall { wait, listens, stack })
 }
 
+#[cfg(target_arch = "x86_64")]
+const EPOLLS: &[libc::c_long] =
+    &[libc::SYS_epoll_wait, libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2];
+#[cfg(not(target_arch = "x86_64"))]
+const EPOLLS: &[libc::c_long] = &[libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2];
 #[cfg(target_arch = "x86_64")]
 const SELECTS: &[libc::c_long] = &[libc::SYS_select, libc::SYS_pselect6];
 #[cfg(target_arch = "x86_64")]

@@ -5,15 +5,14 @@ use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use ptyhost_protocol::{Identity, Pid};
 
-use crate::process::{self, Run, Stat, TerminalWait};
+use crate::process::{self, Actions, Listener, Run, Stat, TerminalCall};
 
 /// The highest signal number.
 pub(super) const LAST_SIGNAL: i32 = 31;
@@ -23,6 +22,22 @@ pub const MAX_SOCKET_PATH: usize = 103;
 
 /// The longest line that a terminal in cooked mode keeps whole, without its end.
 pub const MAX_COOKED_LINE: u32 = 1023;
+
+/// Where a process finds its own descriptors.
+pub const DESCRIPTOR_FOLDER: &str = "/dev/fd";
+
+/// What tells this machine from others. Its host name changes with the network.
+pub fn machine_id() -> Option<String> {
+    let (mut id, wait) = ([0u8; 16], libc::timespec { tv_sec: 5, tv_nsec: 0 });
+    // SAFETY: the call writes the 16 bytes of a UUID.
+    let found = unsafe { libc::gethostuuid(id.as_mut_ptr(), &wait) } == 0;
+    found.then(|| id[..6].iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// Whether every lock on a file here is held through this kernel, so that a free one is proof.
+pub fn has_only_local_locks(path: &Path) -> bool {
+    nix::sys::statfs::statfs(path).is_ok_and(|disk| disk.filesystem_type_name() == "apfs")
+}
 
 const NO_WAIT: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
 
@@ -64,19 +79,16 @@ pub fn watch_exit(identity: &Identity) -> io::Result<Option<OwnedFd>> {
 /// Signals this process; `false` if it has ended. With no pidfd, the check and the signal are
 /// two steps.
 pub fn send_signal(identity: &Identity, signals: &[Signal]) -> io::Result<bool> {
-    let Some(pid) = i32::try_from(identity.pid.0).ok().filter(|&pid| pid > 1) else {
-        return Ok(false);
-    };
-    if !process::is_alive(identity) {
+    if !process::is_verified(identity) {
         return Ok(false);
     }
-    for &signal in signals {
-        match kill(nix::unistd::Pid::from_raw(pid), signal) {
-            Ok(()) | Err(nix::errno::Errno::ESRCH) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
+    signals.iter().try_for_each(|&signal| super::kill(identity.pid, signal))?;
     Ok(true)
+}
+
+/// Always `None`: a kqueue cannot be passed to another process.
+pub fn watch_own_status() -> Option<OwnedFd> {
+    None
 }
 
 /// The wait status of a watched process that has ended.
@@ -96,10 +108,7 @@ fn temporary_name() -> PathBuf {
 
 /// A file that has no name. It is backed by the disk, and goes with its last descriptor.
 pub fn anonymous_file(_: &CStr) -> io::Result<File> {
-    let path = temporary_name();
-    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
-    fs::remove_file(path)?;
-    Ok(file)
+    super::unnamed_file(&std::env::temp_dir())
 }
 
 /// Frees part of an anonymous file without changing its length.
@@ -118,11 +127,22 @@ pub fn punch_hole(file: &File, start: u64, length: u64) {
 
 /// Always refused, as by a Linux kernel that cannot splice.
 pub fn splice(_: impl AsFd, _: impl AsFd, _: Option<u64>, _: usize) -> io::Result<usize> {
-    Err(io::Error::from_raw_os_error(libc::EINVAL))
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// How much a read of a program's output would give; zero if unknown. A PTY's master would count
+/// the program's input instead.
+pub fn pending_output(source: impl AsFd) -> usize {
+    if rustix::termios::isatty(&source) { 0 } else { super::unread_bytes(source) }
 }
 
 /// Always `false`: the caller checks on a timer.
 pub fn notify_on_delete(_: &File) -> bool {
+    false
+}
+
+/// Always `false`, likewise.
+pub fn notify_on_rename(_: &File) -> bool {
     false
 }
 
@@ -174,35 +194,63 @@ unsafe fn pid_info<T>(pid: Pid, flavor: i32) -> Option<T> {
     }
 }
 
-fn bsd_info(pid: Pid) -> Option<libc::proc_bsdinfo> {
-    // SAFETY: the flavor and the type belong together.
-    unsafe { pid_info(pid, libc::PROC_PIDTBSDINFO) }
+/// xnu's `kinfo_proc`, with names for the fields that are read. Unlike `PROC_PIDTBSDINFO`, it is
+/// given for any user's process, `sudo` included, and it has the signal masks.
+#[repr(C)]
+struct KernelProcess {
+    started: libc::timeval,
+    _before_state: [u8; 20],
+    state: u8,
+    _before_masks: [u8; 195],
+    ignored: u32,
+    caught: u32,
+    _before_name: [u8; 3],
+    name: [u8; 17],
+    _before_user: [u8; 160],
+    user: u32,
+    _before_parent: [u8; 136],
+    parent: u32,
+    group: u32,
+    _rest: [u8; 80],
 }
 
-/// A process as it is now. Its signal actions are not known.
+const _: () = assert!(size_of::<KernelProcess>() == 648);
+
+fn kernel_process(pid: Pid) -> Option<KernelProcess> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_PID, pid.0 as i32];
+    let mut info = std::mem::MaybeUninit::<KernelProcess>::zeroed();
+    let (mut length, none) = (size_of::<KernelProcess>(), std::ptr::null_mut());
+    // SAFETY: the call writes `length` bytes at most, and any bytes are valid for every field.
+    unsafe {
+        let code =
+            libc::sysctl(name.as_mut_ptr(), 4, info.as_mut_ptr().cast(), &mut length, none, 0);
+        // For a pid that nobody has, it succeeds and writes nothing.
+        (code == 0 && length == size_of::<KernelProcess>()).then(|| info.assume_init())
+    }
+}
+
+/// A process as it is now. Another user's always reads as busy, since its threads are not shown.
 pub fn stat(pid: Pid) -> Option<Stat> {
-    let info = bsd_info(pid)?;
+    let info = kernel_process(pid)?;
     // SAFETY: the flavor and the type belong together.
     let task: Option<libc::proc_taskinfo> = unsafe { pid_info(pid, libc::PROC_PIDTASKINFO) };
-    let name: Vec<u8> = info.pbi_comm.iter().map(|&c| c as u8).take_while(|&c| c != 0).collect();
     let session = nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(pid.0 as i32)));
     Some(Stat {
         pid,
-        name: String::from_utf8_lossy(&name).into_owned(),
-        run: match info.pbi_status {
+        name: CStr::from_bytes_until_nul(&info.name).ok()?.to_string_lossy().into_owned(),
+        run: match u32::from(info.state) {
             libc::SZOMB => Run::Dead,
             libc::SSTOP => Run::Stopped,
             _ if task.is_some_and(|task| task.pti_numrunning == 0) => Run::Asleep,
             _ => Run::Busy,
         },
-        parent: Pid(info.pbi_ppid),
-        group: Pid(info.pbi_pgid),
+        parent: Pid(info.parent),
+        group: Pid(info.group),
         session: Pid(session.map_or(0, |session| session.as_raw() as u32)),
         cpu: task.map_or(0, |task| task.pti_total_user + task.pti_total_system),
         threads: task.map_or(1, |task| task.pti_threadnum as u32),
-        start: info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec,
-        ignored: 0,
-        caught: 0,
+        start: info.started.tv_sec as u64 * 1_000_000 + info.started.tv_usec as u64,
+        actions: Some(Actions { ignored: info.ignored.into(), caught: info.caught.into() }),
         wait_status: None,
     })
 }
@@ -223,7 +271,7 @@ pub fn lists_children() -> bool {
 
 /// A process's children.
 pub fn children(pid: Pid, _: u32) -> Vec<Pid> {
-    let is_child = |&other: &Pid| bsd_info(other).is_some_and(|info| info.pbi_ppid == pid.0);
+    let is_child = |&other: &Pid| kernel_process(other).is_some_and(|info| info.parent == pid.0);
     all_pids().into_iter().filter(is_child).collect()
 }
 
@@ -256,12 +304,38 @@ pub fn environment(pid: Pid) -> Vec<u8> {
     strings(pid).unwrap_or_default().1
 }
 
+/// A number that changes when the process execs another command line, or zero if that cannot be
+/// seen.
+pub fn image(pid: Pid) -> u64 {
+    crate::stable_hash(&arguments(pid))
+}
+
+/// Always `true`: other processes' descriptors are not looked at.
+pub fn may_write_to(_: Pid, _: &File) -> bool {
+    true
+}
+
 /// Whether a process runs as this user.
 pub fn has_own_ids(pid: Pid) -> bool {
-    bsd_info(pid).is_some_and(|info| info.pbi_uid == process::own_uid())
+    kernel_process(pid).is_some_and(|info| info.user == process::own_uid())
+}
+
+/// Always `false`: a process's call is not shown, and a read of nothing never fails.
+pub fn shows_terminal_reads() -> bool {
+    false
 }
 
 /// Always refused: there is no way to see the call that a process is in.
-pub fn terminal_wait(_: Pid, _: u64) -> io::Result<TerminalWait> {
+pub fn terminal_call(_: Pid, _: u64) -> io::Result<TerminalCall> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Always refused, so no listener is known to be another's.
+pub fn listeners() -> io::Result<Vec<Listener>> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Always `false`: there is no list to take a listener from.
+pub fn has_listener(_: Pid, _: Listener) -> bool {
+    false
 }

@@ -5,13 +5,16 @@
 mod linux;
 #[cfg(target_os = "linux")]
 mod linux_proc;
+#[cfg(target_os = "linux")]
+mod linux_sockets;
 #[cfg(target_os = "macos")]
 mod macos;
 mod unix;
+mod unix_spawn;
 
 #[cfg(target_os = "linux")]
-pub use {linux::*, linux_proc::*};
+pub use {linux::*, linux_proc::*, linux_sockets::*};
 
 #[cfg(target_os = "macos")]
 pub use macos::*;
-pub use unix::*;
+pub use {unix::*, unix_spawn::*};

@@ -1,17 +1,16 @@
 //! What is the same on every supported system.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use nix::unistd::ForkResult;
@@ -35,18 +34,6 @@ pub fn exit_at_once(code: i32) -> ! {
     unsafe { libc::_exit(code) }
 }
 
-/// Has the child of `command`, with its stdio in place, run `instead` and not exec. The caller has
-/// one thread.
-pub fn run_in_fork(command: &mut Command, instead: impl Fn() + Send + Sync + 'static) {
-    // SAFETY: with one thread, the child inherits no lock that another holds.
-    unsafe {
-        command.pre_exec(move || {
-            instead();
-            Ok(())
-        })
-    };
-}
-
 /// Reaps one child that has ended, and gives its wait status as it is: nix's own call loses a
 /// child that a real-time signal ended.
 pub fn reap() -> Option<(Pid, i32)> {
@@ -54,15 +41,79 @@ pub fn reap() -> Option<(Pid, i32)> {
     Some((Pid(pid.as_raw_pid() as u32), status.as_raw()))
 }
 
-/// Closes every descriptor but the standard three. Called before the process opens any itself.
-pub fn close_inherited() -> io::Result<()> {
-    let names = std::fs::read_dir("/dev/fd")?.flatten().map(|entry| entry.file_name());
-    let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
-    for fd in open.into_iter().filter(|&fd| fd > 2) {
-        // SAFETY: nothing in this process owns it. The listing's own is already closed.
-        unsafe { libc::close(fd) };
+/// Waits for a child to end, and gives its wait status without reaping it.
+pub fn await_child(pid: Pid) -> Option<i32> {
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
+    let pid = rustix::process::Pid::from_raw(pid.0 as i32)?;
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    let end = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), options)).ok()??;
+    end.exit_status().map(|code| code << 8).or(end.terminating_signal())
+}
+
+/// Whether some process has this pid, be it a zombie or one that may not be inspected.
+pub fn pid_exists(pid: Pid) -> bool {
+    let pid = i32::try_from(pid.0).ok().and_then(rustix::process::Pid::from_raw);
+    pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+}
+
+/// Signals a process by its pid, which the caller has just verified.
+pub(super) fn kill(pid: Pid, signal: Signal) -> io::Result<()> {
+    let pid =
+        i32::try_from(pid.0).ok().filter(|&pid| pid > 1).ok_or(io::ErrorKind::InvalidInput)?;
+    match nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), signal) {
+        Ok(()) | Err(nix::errno::Errno::ESRCH) => Ok(()),
+        Err(error) => Err(error.into()),
     }
-    Ok(())
+}
+
+/// The descriptors that this process has open.
+pub fn open_descriptors() -> io::Result<Vec<RawFd>> {
+    let names = std::fs::read_dir(super::DESCRIPTOR_FOLDER)?.flatten().map(|file| file.file_name());
+    let listed: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    // The listing's own descriptor is among them, and closed by now.
+    Ok(listed.into_iter().filter(|&fd| descriptor_flags(fd).is_some()).collect())
+}
+
+fn descriptor_flags(fd: RawFd) -> Option<i32> {
+    // SAFETY: reading the flags of a closed descriptor only fails.
+    Some(unsafe { libc::fcntl(fd, libc::F_GETFD) }).filter(|&flags| flags >= 0)
+}
+
+/// Whether this descriptor is open, and would be in a program that this process runs.
+pub fn is_inheritable(fd: RawFd) -> bool {
+    descriptor_flags(fd).is_some_and(|flags| flags & libc::FD_CLOEXEC == 0)
+}
+
+/// Takes every descriptor that the launcher left open, but the standard three.
+pub fn take_inherited() -> io::Result<Vec<OwnedFd>> {
+    let open = open_descriptors()?.into_iter();
+    open.filter(|&fd| fd > 2 && is_inheritable(fd)).map(adopt_inherited).collect()
+}
+
+/// A file in `folder` that has no name, and goes with its last descriptor.
+pub(super) fn unnamed_file(folder: &Path) -> io::Result<File> {
+    let path = folder.join(format!("ptyhost-{:016x}", crate::random_bits()));
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    std::fs::remove_file(path)?;
+    Ok(file)
+}
+
+/// This user's entry in the password database.
+pub fn own_user() -> Option<nix::unistd::User> {
+    // A static binary would load the machine's own NSS modules, which are built for another C
+    // library and can crash it.
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(name: *const libc::c_char, line: *const libc::c_char) -> i32;
+        }
+        static FILES_ONLY: std::sync::Once = std::sync::Once::new();
+        // SAFETY: both strings end in NUL, and no other look-up has begun.
+        FILES_ONLY.call_once(|| unsafe {
+            __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
+        });
+    }
+    nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten()
 }
 
 /// Takes a descriptor that the previous program image left open for this one.
@@ -88,11 +139,20 @@ pub fn set_nonblocking(fd: impl AsFd) -> io::Result<()> {
     Ok(())
 }
 
+fn poll_now(fd: impl AsFd) -> PollFlags {
+    let mut fds = [PollFd::new(fd.as_fd(), PollFlags::POLLIN)];
+    let polled = poll(&mut fds, PollTimeout::ZERO).ok();
+    polled.and_then(|_| fds[0].revents()).unwrap_or(PollFlags::empty())
+}
+
 /// Whether a read would find data now.
 pub fn is_readable(fd: impl AsFd) -> bool {
-    let mut fds = [PollFd::new(fd.as_fd(), PollFlags::POLLIN)];
-    poll(&mut fds, PollTimeout::ZERO).is_ok()
-        && fds[0].revents().is_some_and(|events| events.contains(PollFlags::POLLIN))
+    poll_now(fd).contains(PollFlags::POLLIN)
+}
+
+/// Whether its other end has gone, so that it is ready for ever.
+pub fn has_hung_up(fd: impl AsFd) -> bool {
+    poll_now(fd).contains(PollFlags::POLLHUP)
 }
 
 /// The bytes that wait to be read from a pipe or a terminal.
@@ -149,6 +209,7 @@ fn byte_lock(byte: i64) -> libc::flock {
 }
 
 /// Locks one byte of a file until every copy of this descriptor is closed; `false` if it is taken.
+/// A system with no OFD locks, such as gVisor, locks the whole file.
 pub fn try_lock(file: &File, byte: i64) -> io::Result<bool> {
     // SAFETY: the descriptor is open, and the command takes a pointer to one `flock`.
     if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &byte_lock(byte)) } == 0 {
@@ -157,28 +218,31 @@ pub fn try_lock(file: &File, byte: i64) -> io::Result<bool> {
     let error = io::Error::last_os_error();
     match error.raw_os_error() {
         Some(libc::EAGAIN | libc::EACCES) => Ok(false),
+        Some(libc::EINVAL) => was_taken(file.try_lock()),
         _ => Err(error),
     }
 }
 
-/// Whether someone holds that lock. The probe takes nothing, so two probes never see each other.
-pub fn is_locked(file: &File, byte: i64) -> io::Result<bool> {
+fn was_taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// Whether someone holds that lock. Two probes never see each other.
+pub fn is_locked(file: File, byte: i64) -> io::Result<bool> {
     let mut lock = byte_lock(byte);
     // SAFETY: as for `try_lock`; the kernel writes its answer into `lock`.
     if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut lock) } < 0 {
-        return Err(io::Error::last_os_error());
+        let error = io::Error::last_os_error();
+        return match error.raw_os_error() {
+            Some(libc::EINVAL) => was_taken(file.try_lock_shared()).map(|taken| !taken),
+            _ => Err(error),
+        };
     }
     Ok(lock.l_type != libc::F_UNLCK as libc::c_short)
-}
-
-/// A soft limit as it was before [`raise_limit`].
-#[derive(Clone, Copy, Debug)]
-pub struct Limit(Resource, u64, u64);
-
-/// Raises a soft limit as far as is allowed.
-pub fn raise_limit(resource: Resource) -> Option<Limit> {
-    let (soft, hard) = getrlimit(resource).ok()?;
-    (soft < hard && setrlimit(resource, hard, hard).is_ok()).then_some(Limit(resource, soft, hard))
 }
 
 /// Undoes what a launcher may have done to signals: both survive an exec.
@@ -205,49 +269,6 @@ pub fn ignore_signals(signals: &[Signal]) {
     for &signal in signals {
         // SAFETY: ignoring needs no handler.
         let _ = unsafe { nix::sys::signal::signal(signal, SigHandler::SigIgn) };
-    }
-}
-
-/// How a session's program is cut loose from the host between fork and exec.
-#[derive(Debug, Default)]
-pub struct Detachment {
-    /// Its stdin becomes its controlling terminal.
-    pub terminal: bool,
-    /// Descriptors that it gets, each with the number to give it.
-    pub extra: Vec<(OwnedFd, RawFd)>,
-    /// The creator's limits, where the host raised its own.
-    pub limits: Vec<Limit>,
-    /// The creator's umask.
-    pub umask: libc::mode_t,
-}
-
-impl Detachment {
-    /// Has `command` start in a session of its own, with default signal handling.
-    pub fn apply(mut self, command: &mut Command) -> io::Result<()> {
-        // Out of the way first, so that placing one cannot overwrite another.
-        let above = self.extra.iter().map(|&(_, number)| number + 1).max().unwrap_or(0);
-        for (fd, _) in &mut self.extra {
-            *fd = rustix::io::fcntl_dupfd_cloexec(&*fd, above)?;
-        }
-        let prepare = move || {
-            nix::unistd::setsid()?;
-            if self.terminal {
-                rustix::process::ioctl_tiocsctty(io::stdin())?;
-            }
-            for (fd, number) in &self.extra {
-                // SAFETY: whatever had that number would have been closed by the exec.
-                unsafe { libc::dup2(fd.as_raw_fd(), *number) };
-            }
-            for &Limit(resource, soft, hard) in &self.limits {
-                setrlimit(resource, soft, hard)?;
-            }
-            nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_retain(self.umask));
-            reset_signals();
-            Ok(())
-        };
-        // SAFETY: the keeper has one thread, so the child may do anything before its exec.
-        unsafe { command.pre_exec(prepare) };
-        Ok(())
     }
 }
 
@@ -350,9 +371,9 @@ pub fn map_words(file: &File, count: usize) -> io::Result<&'static [AtomicU64]> 
 
 /// Reads straight into shared words, so that the bytes outlive this process from the moment
 /// that the kernel gives them up.
-pub fn read_into_words(fd: impl AsFd, words: &[AtomicU64]) -> io::Result<usize> {
+pub fn read_into_words(fd: impl AsFd, words: &[AtomicU64], most: usize) -> io::Result<usize> {
     let start = words.as_ptr().cast_mut().cast();
     // SAFETY: atomics may be written through a shared reference, and any bytes are valid.
-    let read = unsafe { libc::read(fd.as_fd().as_raw_fd(), start, size_of_val(words)) };
+    let read = unsafe { libc::read(fd.as_fd().as_raw_fd(), start, most.min(size_of_val(words))) };
     usize::try_from(read).map_err(|_| io::Error::last_os_error())
 }

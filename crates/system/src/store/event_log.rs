@@ -14,7 +14,7 @@ use super::{Folder, StateDir, private_file};
 use crate::wall_clock;
 
 /// Where a file of the shared log ends.
-const FILE_BYTES: u64 = 4 << 20;
+pub(super) const FILE_BYTES: u64 = 4 << 20;
 /// How many of those files are kept.
 const FILES: u64 = 8;
 /// The size at which a session's own log begins again. One older file is kept.
@@ -54,11 +54,11 @@ impl EventLog {
         &self.folder
     }
 
-    fn file(&self, number: u64) -> PathBuf {
+    pub(super) fn file(&self, number: u64) -> PathBuf {
         self.folder.join(number.to_string())
     }
 
-    fn numbers(&self) -> Vec<u64> {
+    pub(super) fn numbers(&self) -> Vec<u64> {
         let names = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let numbers = names.filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok());
         let mut numbers: Vec<u64> = numbers.map(u64::from).collect();

@@ -1,5 +1,6 @@
 //! One session's folder: its lock, socket and record.
 
+use std::fmt::Display;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
@@ -17,7 +18,7 @@ const HOST_BYTE: i64 = 0;
 /// The byte that a client holds while it changes a session that has no host.
 const MAINTENANCE_BYTE: i64 = 1;
 /// How long to wait for a lock that is only ever held briefly.
-const LOCK_WAIT: Duration = Duration::from_secs(10);
+pub const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 /// One session's folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,17 +39,25 @@ pub enum Presence {
     Missing,
 }
 
-/// Takes a lock that its holders keep only briefly.
-pub(super) fn lock_briefly(file: &File, byte: i64) -> io::Result<()> {
+/// Repeats an attempt that gives `None` while another process holds a lock. It blocks, so it is
+/// not for an event loop.
+pub fn patiently<T>(
+    what: impl Display,
+    mut attempt: impl FnMut() -> Result<Option<T>, Refusal>,
+) -> Result<T, Refusal> {
     let start = Instant::now();
-    while !os::try_lock(file, byte)? {
-        if start.elapsed() > LOCK_WAIT {
-            let message = format!("another process has held its lock for {LOCK_WAIT:?}");
-            return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+    while start.elapsed() < LOCK_WAIT {
+        if let Some(done) = attempt()? {
+            return Ok(done);
         }
         std::thread::sleep(Duration::from_millis(1));
     }
-    Ok(())
+    Err(still_locked(what))
+}
+
+/// The error for something that was tried for [`LOCK_WAIT`].
+pub fn still_locked(what: impl Display) -> Refusal {
+    Refusal::failed(what, format_args!("another process has held its lock for {LOCK_WAIT:?}"))
 }
 
 impl Folder {
@@ -115,7 +124,9 @@ impl Folder {
             // Locked before it has its name, so that no probe finds a live host's lock free.
             let new = self.path.join("lock.new");
             let file = private_file().open(&new)?;
-            lock_briefly(&file, HOST_BYTE)?;
+            if !os::try_lock(&file, HOST_BYTE)? {
+                return Err(io::ErrorKind::ResourceBusy.into());
+            }
             fs::rename(new, self.lock_path()).map(|()| file)
         };
         lock().doing(format_args!("write to the state directory {}", self.dir.root.display()))
@@ -123,7 +134,7 @@ impl Folder {
 
     /// Whether a host exists.
     pub fn presence(&self) -> Result<Presence, Refusal> {
-        match File::open(self.lock_path()).and_then(|file| os::is_locked(&file, HOST_BYTE)) {
+        match File::open(self.lock_path()).and_then(|file| os::is_locked(file, HOST_BYTE)) {
             Ok(true) => Ok(Presence::Held),
             Ok(false) => Ok(Presence::Free),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Presence::Missing),
@@ -133,9 +144,13 @@ impl Folder {
 
     /// Keeps other clients from changing a session that has no host, until the file is dropped.
     pub fn maintain(&self) -> Result<File, Refusal> {
-        let file = private_file().open(self.lock_path());
-        let locked = file.and_then(|file| lock_briefly(&file, MAINTENANCE_BYTE).map(|()| file));
-        match locked {
+        patiently(format_args!("change session {}", self.id), || self.try_maintain())
+    }
+
+    /// The same, or `None` if another client is at it.
+    pub(super) fn try_maintain(&self) -> Result<Option<File>, Refusal> {
+        let lock = |file| Ok(os::try_lock(&file, MAINTENANCE_BYTE)?.then_some(file));
+        match private_file().open(self.lock_path()).and_then(lock) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(Refusal::no_such_id(&self.id))
             }
@@ -195,11 +210,10 @@ impl Folder {
     /// What can be said of the host when it has not answered.
     pub fn liveness(&self, record: &Record, presence: Presence) -> Liveness {
         match presence {
-            // Another machine's lock may not show here.
-            _ if record.machine != machine() && record.end.is_none() => Liveness::Unknown,
+            _ if record.end.is_none() && !self.shows_lock_of(record) => Liveness::Unknown,
             Presence::Held => Liveness::Unresponsive,
             Presence::Free => Liveness::Gone,
-            Presence::Missing if record.server.iter().any(crate::process::is_alive) => {
+            Presence::Missing if record.server.iter().any(crate::process::is_verified) => {
                 Liveness::Unknown
             }
             Presence::Missing => Liveness::Gone,
@@ -210,7 +224,9 @@ impl Folder {
     pub fn write_record(&self, record: &Record, durable: bool) -> io::Result<()> {
         let json = serde_json::to_vec(record)?;
         match self.replace(&self.record_path(), &[&json], durable) {
-            Err(error) if !durable => self.overwrite_record(json).map_err(|_| error),
+            Err(error) if !durable => (self.overwrite_record(json))
+                .or_else(|_| self.overwrite_record(serde_json::to_vec(&record.abridged())?))
+                .map_err(|_| error),
             written => written.map(drop),
         }
     }

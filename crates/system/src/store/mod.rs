@@ -1,8 +1,10 @@
 //! The state directory and every file in it. `docs/protocol.md` describes the formats.
 
 mod checkpoint;
+mod erasure;
 mod event_log;
 mod folder;
+mod machine;
 mod names;
 mod reading;
 mod replay;
@@ -13,33 +15,22 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 pub use checkpoint::StoredCheckpoint;
 pub use event_log::{EventLog, parse_entries};
-pub use folder::{Folder, Presence};
+pub use folder::{Folder, LOCK_WAIT, Presence, patiently, still_locked};
+pub use machine::{is_named_by_host, machine};
 pub use names::NameLock;
 use ptyhost_protocol::{ErrorCode, Refusal, SessionId};
 pub use reading::{Kept, Reading, read_output};
 pub use replay::{Replay, preview, stored_history};
-pub use segments::{Segment, Segments};
+pub use retention::is_out_of_room;
+pub use segments::{Segment, Segments, open_segments};
 
-use crate::{Doing, process};
+use crate::{Doing, os, process};
 
 /// The variable that names the state directory.
 pub const DIR_VARIABLE: &str = "PTYHOST_DIR";
-
-/// What tells this machine's records from those of another that shares the directory.
-pub fn machine() -> &'static str {
-    static MACHINE: LazyLock<String> = LazyLock::new(|| {
-        let id = fs::read_to_string("/etc/machine-id").unwrap_or_default();
-        match id.trim().get(..12) {
-            Some(id) => id.to_owned(),
-            None => nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
-        }
-    });
-    &MACHINE
-}
 
 /// Where one user's sessions are kept on one machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,10 +45,11 @@ impl StateDir {
         if let Some(root) = std::env::var_os(DIR_VARIABLE).filter(|root| !root.is_empty()) {
             return StateDir::at(root);
         }
-        let home = std::env::home_dir().ok_or_else(|| {
+        let home = std::env::var_os("HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+        let home = home.or_else(|| Some(os::own_user()?.dir)).ok_or_else(|| {
             ErrorCode::Failed.because(format!("this user has no home: set {DIR_VARIABLE}"))
         })?;
-        StateDir::at(home.join(".local/state/ptyhost").join(machine()))
+        StateDir::at(home.join(machine::MACHINES).join(machine()))
     }
 
     /// The directory at `root`, which need not exist yet. Another user's is refused.
@@ -119,17 +111,30 @@ impl StateDir {
 
     /// A session's folder, which need not exist.
     pub fn folder(&self, id: &SessionId) -> Folder {
-        Folder::new(self.clone(), id.clone())
+        let own = Folder::new(self.clone(), id.clone());
+        if self.machines().is_none() || own.path().exists() {
+            return own;
+        }
+        let mut former = self.former().into_iter().map(|dir| Folder::new(dir, id.clone()));
+        former.find(Folder::is_inherited).unwrap_or(own)
     }
 
     /// Every session's folder, in no order.
     pub fn folders(&self) -> Result<Vec<Folder>, Refusal> {
+        let mut all = self.own_folders()?;
+        for dir in self.former() {
+            all.extend(dir.own_folders().into_iter().flatten().filter(Folder::is_inherited));
+        }
+        Ok(all)
+    }
+
+    fn own_folders(&self) -> Result<Vec<Folder>, Refusal> {
         let entries = match fs::read_dir(self.sessions()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.doing(format_args!("list {}", self.sessions().display()))?,
         };
         let ids = entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        Ok(ids.map(|id| self.folder(&id)).collect())
+        Ok(ids.map(|id| Folder::new(self.clone(), id)).collect())
     }
 }
 

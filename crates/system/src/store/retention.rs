@@ -1,11 +1,13 @@
 //! Deleting ended sessions: on request, and when they are old or take too much room.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use ptyhost_protocol::{ErrorCode, Happening, Liveness, Refusal, Timestamp};
 
-use super::{Folder, Presence, StateDir, private_file};
+use super::{Folder, Presence, StateDir, patiently, private_file};
 use crate::{Doing, Tree, wall_clock};
 
 /// How long an ended session is kept.
@@ -17,10 +19,17 @@ const KEEP_BYTES: u64 = 1 << 30;
 const MANY_SESSIONS: usize = 64;
 const LITTLE_OUTPUT: u64 = 1 << 20;
 const TURN: Duration = Duration::from_secs(60);
+/// The room that a full disk is given back: enough to start a session, or for a journal to go on.
+const SPARE_ROOM: usize = 256 << 10;
 
 impl Folder {
     /// Deletes the session, unless it has a host or any of its processes run.
     pub fn remove(&self, reason: &str) -> Result<(), Refusal> {
+        patiently(format_args!("delete session {}", self.id()), || self.try_remove(reason))
+    }
+
+    /// The same, or `None` if another client is changing it.
+    fn try_remove(&self, reason: &str) -> Result<Option<()>, Refusal> {
         let running = |what: String| {
             Err(ErrorCode::StillRunning.because(format!("session {} {what}", self.id())))
         };
@@ -28,7 +37,7 @@ impl Folder {
         if presence == Presence::Held {
             return running("is still running: kill it first".to_owned());
         }
-        let _lock = self.maintain()?;
+        let Some(_lock) = self.try_maintain()? else { return Ok(None) };
         let record = self.salvage_record().map(|(record, _)| record);
         if let Some(record) = &record {
             if self.liveness(record, presence) == Liveness::Unknown {
@@ -45,25 +54,25 @@ impl Folder {
             }
         }
         let name = record.and_then(|record| record.name);
+        self.erase_from_shared_log().doing("erase the session's text from the event log")?;
         fs::remove_dir_all(self.path()).doing(format_args!("delete {}", self.path().display()))?;
-        if let Some(name) = &name {
-            self.dir().unlink_name(name, self.id());
+        // A link that is left, because its name is being given out, leads nowhere and is ignored.
+        if let Some(name) = &name
+            && let Ok(Some(lock)) = self.dir().try_lock_names([name])
+        {
+            lock.free(name, self.id());
         }
         let entry = self.entry(name.as_ref(), Happening::Removed { reason: reason.to_owned() });
         let _ = self.dir().event_log().append(&entry);
-        Ok(())
+        Ok(Some(()))
     }
 
-    /// The bytes of its files.
+    /// The room that it takes, in whole blocks. A file that is compressed, or not yet on the disk,
+    /// counts for its length.
     pub fn stored_bytes(&self) -> u64 {
         let files = fs::read_dir(self.path()).into_iter().flatten().flatten();
-        files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
-    }
-
-    /// When it ended or, if that is not known, when its folder last changed.
-    fn ended_at(&self) -> Option<Timestamp> {
-        let recorded = self.read_record().ok().and_then(|record| record.end).map(|end| end.at);
-        recorded.or_else(|| Some(fs::metadata(self.path()).ok()?.modified().ok()?.into()))
+        let files = files.map(|file| file.metadata()).chain([fs::metadata(self.path())]);
+        files.flatten().map(|file| file.len().max(file.blocks() * 512)).sum()
     }
 }
 
@@ -80,19 +89,70 @@ impl StateDir {
             }
             let _ = private_file().truncate(true).open(stamp);
         }
-        let mut ended: Vec<(Timestamp, Folder)> = (folders.into_iter())
-            .filter(|folder| folder.presence().is_ok_and(|presence| presence == Presence::Free))
-            .filter_map(|folder| Some((folder.ended_at()?, folder)))
-            .collect();
-        ended.sort_by_key(|(at, _)| std::cmp::Reverse(*at));
         let (now, mut total) = (wall_clock(), own.stored_bytes());
-        for (at, folder) in ended.iter().filter(|(_, folder)| folder != own) {
+        for (at, folder) in ended(folders).iter().rev().filter(|(_, folder)| folder != own) {
             total += folder.stored_bytes();
             if Duration::from(now.since(*at)) > KEEP_FOR {
-                let _ = folder.remove("it ended more than 7 days ago");
+                let _ = folder.try_remove("it ended more than 7 days ago");
             } else if total > KEEP_BYTES {
-                let _ = folder.remove("ended sessions took more than 1 GiB");
+                let _ = folder.try_remove("ended sessions took more than 1 GiB");
             }
         }
     }
+
+    /// On a full disk, has ended sessions give up no more than is needed, oldest first: their
+    /// output, and their results only if that is not enough. It says whether it made room.
+    pub fn make_room(&self) -> bool {
+        if !self.is_full() {
+            return false;
+        }
+        let ended = ended(self.folders().unwrap_or_default());
+        for (_, folder) in &ended {
+            for start in folder.segment_starts().unwrap_or_default() {
+                if fs::remove_file(folder.segment_path(start)).is_ok() && !self.is_full() {
+                    return true;
+                }
+            }
+        }
+        // Where all of them together are too small to help, they stay.
+        ended.iter().map(|(_, folder)| folder.stored_bytes()).sum::<u64>() > SPARE_ROOM as u64
+            && ended.iter().any(|(_, folder)| {
+                folder.try_remove("the disk was full") == Ok(Some(())) && !self.is_full()
+            })
+    }
+
+    /// It tries a write, since a quota does not show in the disk's free room.
+    fn is_full(&self) -> bool {
+        let path = self.root.join(format!(".room-{}", std::process::id()));
+        let fill = |mut file: File| file.write_all(&vec![1; SPARE_ROOM]);
+        let written = private_file().open(&path).and_then(fill);
+        let _ = fs::remove_file(path);
+        written.is_err_and(|error| is_out_of_room(&error))
+    }
+}
+
+/// Whether deleting files could cure this error.
+pub fn is_out_of_room(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+}
+
+/// The sessions that have no host, oldest first.
+fn ended(folders: Vec<Folder>) -> Vec<(Timestamp, Folder)> {
+    let dated = |folder: Folder| {
+        let record = folder.read_record().ok();
+        let is_gone = |presence| match &record {
+            Some(record) => {
+                presence == Presence::Free && folder.liveness(record, presence) == Liveness::Gone
+            }
+            None => presence == Presence::Free,
+        };
+        folder.presence().is_ok_and(is_gone).then_some(())?;
+        // If its end is not known, its folder's last change stands for that.
+        let changed = || Some(fs::metadata(folder.path()).ok()?.modified().ok()?.into());
+        let at = record.and_then(|record| record.end).map(|end| end.at).or_else(changed)?;
+        Some((at, folder))
+    };
+    let mut ended: Vec<_> = folders.into_iter().filter_map(dated).collect();
+    ended.sort_by_key(|(at, _)| *at);
+    ended
 }

@@ -5,7 +5,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use ptyhost_protocol::Offset;
+use nix::sys::resource::{Resource, getrlimit};
+use ptyhost_protocol::{Offset, Record};
 use ptyhost_screen::Tape;
 
 use super::{Folder, Kept, private_file};
@@ -19,8 +20,16 @@ pub struct Segment {
     pub start: Offset,
     /// The offset after its last byte.
     pub end: Offset,
-    /// The open file, which stays readable if it is deleted.
-    pub file: File,
+    /// The open file, which stays readable if it is deleted. Where descriptors are scarce, an older
+    /// segment has none, and is opened for each read.
+    pub file: Option<File>,
+    /// Where the file is.
+    pub path: PathBuf,
+}
+
+/// How many of a journal's files a process keeps open.
+pub fn open_segments() -> usize {
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft / 16).clamp(1, 64) as usize
 }
 
 /// A journal's files, oldest first. There may be gaps between them.
@@ -35,17 +44,34 @@ impl Folder {
 
     /// Begins a segment.
     pub fn create_segment(&self, start: Offset) -> io::Result<Segment> {
-        let file = private_file().truncate(true).open(self.segment_path(start))?;
-        Ok(Segment { start, end: start, file })
+        let path = self.segment_path(start);
+        let file = Some(private_file().truncate(true).open(&path)?);
+        Ok(Segment { start, end: start, file, path })
+    }
+
+    /// Where its segments begin, in order.
+    pub(super) fn segment_starts(&self) -> io::Result<Vec<Offset>> {
+        let mut starts = Vec::new();
+        for entry in fs::read_dir(self.path())? {
+            let name = entry?.file_name();
+            let start = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
+            starts.extend(start.and_then(Offset::stored));
+        }
+        starts.sort_unstable();
+        Ok(starts)
+    }
+
+    /// Brings a record up to the end of the journal, since it is not written for output alone.
+    pub fn count_output(&self, record: &mut Record) {
+        let written = self.segments(false).map(|segments| segments.end()).unwrap_or_default();
+        record.output_bytes = record.output_bytes.max(written);
     }
 
     /// Opens the journal; with `writable`, for its server.
     pub fn segments(&self, writable: bool) -> io::Result<Segments> {
-        let mut segments = Vec::new();
-        for entry in fs::read_dir(self.path())? {
-            let name = entry?.file_name();
-            let start = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.parse().ok());
-            let Some(start) = start.and_then(Offset::stored) else { continue };
+        let (starts, mut segments) = (self.segment_starts()?, Vec::new());
+        let first_open = starts.len().saturating_sub(open_segments());
+        for (index, start) in starts.into_iter().enumerate() {
             let path = self.segment_path(start);
             let opened = File::options().read(true).write(writable).open(&path);
             // A read-only disk still has the output so far.
@@ -53,9 +79,14 @@ impl Folder {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 file => file?,
             };
-            segments.push(Segment { start, end: start + file.metadata()?.len() as usize, file });
+            let end = start + file.metadata()?.len() as usize;
+            segments.push(Segment {
+                start,
+                end,
+                file: (index >= first_open).then_some(file),
+                path,
+            });
         }
-        segments.sort_by_key(|segment| segment.start);
         Ok(Segments(segments))
     }
 }
@@ -79,7 +110,13 @@ impl Tape for Segments {
         let holds = |segment: &&Segment| (segment.start..segment.end).contains(&offset);
         self.0.iter().rfind(holds).map_or(0, |segment| {
             let length = buf.len().min(segment.end.since(offset) as usize);
-            segment.file.read_at(&mut buf[..length], offset.since(segment.start)).unwrap_or(0)
+            let mut read =
+                |file: &File| file.read_at(&mut buf[..length], offset.since(segment.start));
+            match &segment.file {
+                Some(file) => read(file),
+                None => File::open(&segment.path).and_then(|file| read(&file)),
+            }
+            .unwrap_or(0)
         })
     }
 }

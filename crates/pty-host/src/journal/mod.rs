@@ -5,14 +5,18 @@
 //! far it got, so a server that dies at any point leaves nothing to reconcile. The shared page
 //! has a lower bound, so that offsets never go back when files are deleted.
 
+mod overflow;
+
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use ptyhost_protocol::Offset;
+use nix::sys::resource::{Resource, getrlimit};
+use overflow::Overflow;
+use ptyhost_protocol::{CHUNK, Offset};
 use ptyhost_screen::Tape;
 use ptyhost_system::os;
-use ptyhost_system::store::{Folder, Kept, Segments};
+use ptyhost_system::store::{Folder, Kept, Segments, is_out_of_room, open_segments};
 
 use crate::shared::{Page, Word};
 
@@ -26,9 +30,11 @@ pub struct Journal {
     folder: Folder,
     page: Page,
     limit: u64,
+    segment_size: u64,
     segments: Segments,
     spill: File,
     spill_end: Offset,
+    overflow: Overflow,
     end: Offset,
     /// The disk is not tried before the output gets here.
     retry_at: Offset,
@@ -51,14 +57,17 @@ impl Journal {
         let spill_end = Offset(spill.metadata()?.len());
         let end = segments.end().max(spill_end).max(page.offset(Word::Reached));
         let retry_at = if disk { end } else { Offset(u64::MAX) };
+        let largest_file = getrlimit(Resource::RLIMIT_FSIZE)?.0;
         let (folder, recent) = (folder.clone(), Vec::new());
         Ok(Journal {
             folder,
             page,
             limit,
+            segment_size: (limit / SEGMENTS).min(largest_file).max(MIN_SEGMENT),
             segments,
             spill,
             spill_end,
+            overflow: Overflow::default(),
             end,
             retry_at,
             failure: None,
@@ -92,19 +101,31 @@ impl Journal {
     ) -> io::Result<usize> {
         self.recent.clear();
         if self.end >= self.retry_at {
-            match self.append_to_disk(most, &write) {
+            let mut written = self.append_to_disk(most, &write);
+            // Once a spell: the search for room reads every record.
+            let has_just_filled =
+                self.failure.is_none() && written.as_ref().is_err_and(is_out_of_room);
+            if has_just_filled && self.folder.dir().make_room() {
+                written = self.append_to_disk(most, &write);
+            }
+            match written {
                 Err(error) if !is_the_sources(&error) => {
                     self.failure = Some(error.to_string());
                     self.retry_at = self.end + RETRY_AFTER;
                     // Each try on a full disk would otherwise leave a file and a descriptor.
                     if let Some(empty) = self.segments.0.pop_if(|last| last.start == last.end) {
-                        let _ = fs::remove_file(self.folder.segment_path(empty.start));
+                        let _ = fs::remove_file(empty.path);
                     }
                 }
                 written => return written.inspect(|_| self.failure = None),
             }
         }
-        if self.page.offset(Word::SpillStart) >= self.spill_end {
+        if !self.overflow.is_empty() {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        // What no file took would read as zeroes between the old bytes and the new.
+        let has_hole = self.page.offset(Word::Unstored) > self.spill_end;
+        if has_hole || self.page.offset(Word::SpillStart) >= self.spill_end {
             self.page.set(Word::SpillStart, self.end.0);
         }
         let written = write(&self.spill, self.end.0, most)?;
@@ -118,17 +139,23 @@ impl Journal {
         most: usize,
         write: impl Fn(&File, u64, usize) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let size = (self.limit / SEGMENTS).max(MIN_SEGMENT);
+        let size = self.segment_size;
         let segments = &mut self.segments.0;
-        if !segments
-            .last()
-            .is_some_and(|last| last.end == self.end && last.end.since(last.start) < size)
-        {
+        if !segments.last().is_some_and(|last| {
+            last.file.is_some() && last.end == self.end && last.end.since(last.start) < size
+        }) {
+            if let Some(oldest_open) = segments.len().checked_sub(open_segments()) {
+                segments[oldest_open].file = None;
+            }
             segments.push(self.folder.create_segment(self.end)?);
         }
         let last = segments.last_mut().expect("one was just made");
         let at = last.end.since(last.start);
-        let written = write(&last.file, at, most.min((size - at) as usize))?;
+        let written = write(
+            last.file.as_ref().ok_or(io::ErrorKind::NotFound)?,
+            at,
+            most.min((size - at) as usize),
+        )?;
         self.end += written;
         last.end = self.end;
         self.page.set(Word::Reached, self.end.0);
@@ -149,14 +176,15 @@ impl Journal {
         self.recent = recent;
     }
 
-    /// Counts bytes that no file would take. Viewers still get them; readers get a gap.
-    pub fn pass_over(&mut self, bytes: &[u8]) {
+    /// Appends bytes that no file would take.
+    pub fn keep_unstored(&mut self, bytes: &[u8]) {
+        self.overflow.push(self.end, bytes);
         self.end += bytes.len();
+        self.page.set(Word::Unstored, self.end.0);
         self.page.set(Word::Reached, self.end.0);
-        self.page.set(Word::SpillStart, self.end.0);
     }
 
-    /// Takes these for the latest bytes, which were just appended or passed over.
+    /// Takes these for the latest bytes, which were just appended.
     pub fn remember(&mut self, bytes: &[u8]) {
         self.recent.clear();
         self.recent.extend_from_slice(bytes);
@@ -175,8 +203,9 @@ impl Journal {
     pub fn trim(&mut self, needed: Offset) {
         let keep = needed.min(self.end.back(self.limit));
         while self.segments.0.len() > 1 && self.segments.0[0].end <= keep {
-            let _ = fs::remove_file(self.folder.segment_path(self.segments.0.remove(0).start));
+            let _ = fs::remove_file(self.segments.0.remove(0).path);
         }
+        self.overflow.drop_before(keep);
         let start = self.page.offset(Word::SpillStart);
         if start < self.spill_end && keep.since(start) > self.limit / SEGMENTS {
             self.page.set(Word::SpillStart, keep.0);
@@ -184,14 +213,15 @@ impl Journal {
         }
     }
 
-    /// Writes again the segments that someone has deleted.
+    /// Writes again the segments that someone has deleted, as far as they are open.
     pub fn restore(&mut self) -> io::Result<()> {
-        for segment in &mut self.segments.0 {
-            if !self.folder.segment_path(segment.start).exists() {
-                let mut copy = self.folder.create_segment(segment.start)?.file;
-                io::Seek::rewind(&mut segment.file)?;
-                io::copy(&mut segment.file, &mut copy)?;
-                segment.file = copy;
+        self.segments.0.retain(|segment| segment.file.is_some() || segment.path.exists());
+        for segment in self.segments.0.iter_mut().filter(|segment| !segment.path.exists()) {
+            let copy = self.folder.create_segment(segment.start)?.file;
+            if let (Some(old), Some(mut copy)) = (&mut segment.file, copy) {
+                io::Seek::rewind(old)?;
+                io::copy(old, &mut copy)?;
+                *old = copy;
             }
         }
         Ok(())
@@ -199,13 +229,38 @@ impl Journal {
 
     /// Whether any segment has been deleted.
     pub fn is_damaged(&self) -> bool {
-        self.segments.0.iter().any(|segment| !self.folder.segment_path(segment.start).exists())
+        self.segments.0.iter().any(|segment| !segment.path.exists())
+    }
+
+    /// Gives the disk what went to memory while it failed, as far as it takes that now.
+    pub fn write_back(&self) -> io::Result<()> {
+        let (mut next, mut buffer) = (Offset(0), vec![0; CHUNK]);
+        while let Some(start) = self.kept_from(next) {
+            let on_disk = self.segments.0.iter().find(|segment| start < segment.end);
+            if let Some(segment) = on_disk.filter(|segment| segment.start <= start) {
+                next = segment.end;
+                continue;
+            }
+            let until = on_disk.map_or(self.end, |segment| segment.start);
+            let until = until.min(start + self.segment_size as usize);
+            let mut file =
+                self.folder.create_segment(start)?.file.ok_or(io::ErrorKind::NotFound)?;
+            next = start;
+            while let read @ 1.. =
+                self.read_at(next, &mut buffer[..CHUNK.min(until.since(next) as usize)])
+            {
+                io::Write::write_all(&mut file, &buffer[..read])?;
+                next += read;
+            }
+            next = next.max(start + 1);
+        }
+        Ok(())
     }
 }
 
 /// Nothing to read, or no splice here: trying another file would not help.
 fn is_the_sources(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::InvalidInput)
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Unsupported)
 }
 
 impl Kept for Journal {
@@ -214,17 +269,23 @@ impl Kept for Journal {
         let recent = offset.max(self.recent_start());
         let in_memory = [(spilled, self.spill_end), (recent, self.end)];
         let in_memory = in_memory.into_iter().filter(|(at, end)| at < end).map(|(at, _)| at);
-        in_memory.chain(self.segments.kept_from(offset)).min()
+        let unstored = self.overflow.from(offset).map(|(at, _)| at);
+        in_memory.chain(unstored).chain(self.segments.kept_from(offset)).min()
     }
 }
 
 impl Tape for Journal {
     fn read_at(&self, offset: Offset, buf: &mut [u8]) -> usize {
-        if offset >= self.recent_start() {
-            let recent =
-                self.recent.get(offset.since(self.recent_start()) as usize..).unwrap_or(&[]);
-            let length = buf.len().min(recent.len());
-            buf[..length].copy_from_slice(&recent[..length]);
+        let unstored = self.overflow.from(offset).filter(|&(at, _)| at == offset);
+        let held = match offset >= self.recent_start() {
+            true => {
+                Some(self.recent.get(offset.since(self.recent_start()) as usize..).unwrap_or(&[]))
+            }
+            false => unstored.map(|(_, bytes)| bytes),
+        };
+        if let Some(held) = held {
+            let length = buf.len().min(held.len());
+            buf[..length].copy_from_slice(&held[..length]);
             return length;
         }
         let on_disk = self.segments.kept_from(offset);

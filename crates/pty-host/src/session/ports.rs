@@ -1,0 +1,59 @@
+//! Whether a port is ready, and not merely open: another server may have had it first.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::time::Duration;
+
+use ptyhost_protocol::Pid;
+use ptyhost_system::process::{self, Listener};
+use ptyhost_system::{os, session_of};
+
+use super::Session;
+
+/// How long a connection to a loopback port may take, which is none unless its queue is full.
+const CONNECT_WAIT: Duration = Duration::from_millis(20);
+
+/// The listeners that one wait has looked into, and whether each is someone else's.
+#[derive(Default)]
+pub struct Verdicts(HashMap<u32, bool>);
+
+impl Session {
+    /// Whether the port accepts connections on a listener that may be this session's doing. One
+    /// that a stranger has opened since the start may be, as with `docker run -p`.
+    pub fn is_serving(&mut self, port: u16, verdicts: &mut Verdicts) -> bool {
+        let mut listeners = os::listeners().unwrap_or_default();
+        listeners.retain(|listener| listener.port == port);
+        let is_foreign = |listener: &Listener| {
+            *verdicts.0.entry(listener.socket).or_insert_with(|| self.is_foreign(*listener))
+        };
+        (listeners.is_empty() || !listeners.iter().all(is_foreign)) && accepts(port)
+    }
+
+    /// Whether it was there before the program, or belongs to a session that was.
+    fn is_foreign(&mut self, listener: Listener) -> bool {
+        if self.saved.live.earlier_listeners.contains(&listener.socket) {
+            return true;
+        }
+        if self.tree().members.iter().any(|stat| os::has_listener(stat.pid, listener)) {
+            return false;
+        }
+        // The session that this one was started from may well open a port on its behalf.
+        let enclosing = session_of(process::own_pid()).map(|record| record.id);
+        let is_of_earlier_session = |pid: Pid| {
+            session_of(pid).is_some_and(|other| {
+                other.created_at < self.record().created_at && Some(other.id) != enclosing
+            })
+        };
+        let mut holders = os::all_pids().into_iter().filter(|&pid| os::has_listener(pid, listener));
+        holders.any(is_of_earlier_session)
+    }
+}
+
+fn accepts(port: u16) -> bool {
+    [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()].into_iter().any(|host| {
+        let address = SocketAddr::new(host, port);
+        // A socket that is given the very port that it asks for connects to itself.
+        TcpStream::connect_timeout(&address, CONNECT_WAIT)
+            .is_ok_and(|stream| stream.local_addr().ok() != Some(address))
+    })
+}

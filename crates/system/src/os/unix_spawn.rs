@@ -1,0 +1,60 @@
+//! What happens between the fork and the exec of a session's program.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+/// A soft limit as it was before [`raise_limit`].
+#[derive(Clone, Copy, Debug)]
+pub struct Limit(Resource, u64, u64);
+
+/// Raises a soft limit as far as is allowed.
+pub fn raise_limit(resource: Resource) -> Option<Limit> {
+    let (soft, hard) = getrlimit(resource).ok()?;
+    (soft < hard && setrlimit(resource, hard, hard).is_ok()).then_some(Limit(resource, soft, hard))
+}
+
+/// How a session's program is cut loose from the host between fork and exec.
+#[derive(Debug, Default)]
+pub struct Detachment {
+    /// Its stdin becomes its controlling terminal.
+    pub terminal: bool,
+    /// Descriptors that it gets, each with the number to give it.
+    pub extra: Vec<(OwnedFd, RawFd)>,
+    /// The creator's limits, where the host raised its own.
+    pub limits: Vec<Limit>,
+    /// The creator's umask.
+    pub umask: libc::mode_t,
+}
+
+impl Detachment {
+    /// Has `command` start in a session of its own, with default signal handling.
+    pub fn apply(self, command: &mut Command) -> io::Result<()> {
+        // Copies out of the way, so that placing one cannot overwrite another.
+        let above = self.extra.iter().map(|&(_, number)| number + 1).max().unwrap_or(0);
+        let copy = |(fd, _): &(OwnedFd, RawFd)| rustix::io::fcntl_dupfd_cloexec(fd, above);
+        let copies = self.extra.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
+        let prepare = move || {
+            nix::unistd::setsid()?;
+            if self.terminal {
+                rustix::process::ioctl_tiocsctty(io::stdin())?;
+            }
+            for (fd, (_, number)) in copies.iter().zip(&self.extra) {
+                // SAFETY: whatever had that number would have been closed by the exec.
+                unsafe { libc::dup2(fd.as_raw_fd(), *number) };
+            }
+            for &Limit(resource, soft, hard) in &self.limits {
+                setrlimit(resource, soft, hard)?;
+            }
+            nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_retain(self.umask));
+            super::reset_signals();
+            Ok(())
+        };
+        // SAFETY: the keeper has one thread, so the child may do anything before its exec.
+        unsafe { command.pre_exec(prepare) };
+        Ok(())
+    }
+}

@@ -57,6 +57,7 @@ fn pruning_takes_no_result_from_its_creator() {
             let mut viewer = world.spawn(&[&["attach", "-c", "x", "--json"][..], &job].concat());
             assert_eq!(viewer.message("exit")["code"], 3);
             viewer.finish();
+            assert_eq!(world.json(&["new", "--", "true"])["created"], true);
         }
     };
     std::thread::scope(|scope| {

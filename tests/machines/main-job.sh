@@ -41,7 +41,9 @@ for signal in KILL STOP; do
     gives 0 ptyhost send job it --enter
     gives 7 ptyhost wait job
     says 'got it' ptyhost logs job
-    gives 3 ptyhost run -- sh -c "kill -$signal \$PPID; exit 3"
+    says 'still here' ptyhost run --name job -- sh -c "kill -$signal \$PPID; echo still here; exit 3"
+    # Where nothing can adopt orphans, as in gVisor, a parent that is killed takes the code with it.
+    case $signal$(ptyhost doctor) in KILL*'partial coverage'*) ;; *) gives 3 ptyhost wait job ;; esac
 done
 gives 0 ptyhost new job -- sh -c 'read line'
 kill -STOP "$(number job server_pid)"

@@ -50,8 +50,8 @@ echo "ok: a service of a user who does not linger is told what will end its sess
 
 mkdir -p /etc/systemd/logind.conf.d
 printf '[Login]\nKillUserProcesses=yes\n' >/etc/systemd/logind.conf.d/kill.conf
-systemctl restart systemd-logind
 start_afresh
+systemctl restart systemd-logind
 says 'KillUserProcesses is on; to prevent that, run `loginctl enable-linger dev`' login ptyhost new doomed -- sleep 9999
 soon says '"liveness":"gone"' dev ptyhost status doomed --json
 says 'enable-linger dev' ptyhost --on box new doomed -- sleep 9999

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use ptyhost_client::{Name, Result, Spec, Status};
+use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil};
+use ptyhost_client::{Liveness, Name, ReadEvent, Result, Spec, Status};
 use serde::Serialize;
 
 use super::{Code, Context, warn_of_peril};
@@ -54,10 +55,18 @@ async fn start(spec: Spec, context: &Context) -> Result<Code> {
         status: Status,
         created: bool,
     }
+    // A host waits for a reader that it was promised, so nothing removes a short job's status first.
+    let spec = Spec { await_reader: context.json, ..spec };
     let started = context.client.start_or_find(spec).await?;
     let session = context.client.session(started.id.clone());
     if context.json {
         let status = session.status().await?;
+        let nothing =
+            ReadOptions { from: ReadFrom::Last(0), until: ReadUntil::Now, lossless: true };
+        if started.created && status.liveness == Liveness::Responsive {
+            let mut reader = session.read(nothing);
+            while !matches!(reader.next().await?, ReadEvent::End(_)) {}
+        }
         print::json(&Printed { status, created: started.created })?;
     } else {
         print::line(started.id)?;

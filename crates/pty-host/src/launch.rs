@@ -76,7 +76,7 @@ fn begin(folder: &Folder) -> Result<Outcome, Refusal> {
     let cwd = enter_directory(&order.spec)?;
     let mut outcome = prepare(folder, &order, &cwd);
     if outcome.as_ref().is_err_and(|error| error.code == ErrorCode::Failed)
-        && folder.dir().make_room()
+        && folder.dir().make_room_for_session()
     {
         outcome = prepare(folder, &order, &cwd);
     }

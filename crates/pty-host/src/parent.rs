@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, PipeWriter};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 
 use ptyhost_protocol::{Pid, Refusal};
 use ptyhost_system::{Doing, PARENT_NAME, os};
@@ -16,6 +16,9 @@ use crate::notes::Note;
 use crate::program::Program;
 use crate::shared::{Page, Word};
 use crate::starting::leave_launcher;
+
+/// The program may be given descriptors with fixed numbers up to this one.
+const LAST_SHELL_DESCRIPTOR: RawFd = 9;
 
 /// Starts the program, and gives the kit back in the keeper. The first server hears how it went.
 pub fn start(program: Program, kit: Kit, page: Page, notes: &File) -> Kit {
@@ -73,6 +76,7 @@ fn fork_program(program: Program, page: Page, notes: &File) -> Option<Pid> {
 /// freeze has a copy of it.
 fn begin_exec(notes: &File, watch: Option<OwnedFd>) -> io::Result<PipeWriter> {
     let (reader, writer) = io::pipe()?;
+    let writer = os::move_above(writer.into(), LAST_SHELL_DESCRIPTOR)?.into();
     let fds: Vec<_> = [reader.as_fd()].into_iter().chain(watch.as_ref().map(AsFd::as_fd)).collect();
     Note::Execing.send(notes, &fds);
     Ok(writer)

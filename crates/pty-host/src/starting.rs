@@ -60,8 +60,20 @@ pub fn leave_launcher() {
     let _ = std::env::set_current_dir("/");
 }
 
+/// Finishes a start whose first server was killed in the middle of it.
+pub fn resume(folder: &Folder, name: Option<&Name>, kit: &Kit, page: Page) {
+    if !page.is(Word::Starting) {
+        return;
+    }
+    if page.program().is_none() {
+        // A failed exec is recorded as the program's end, since the launcher has had its answer.
+        let _ = await_exec(&kit.notes);
+    }
+    announce(folder, name, page);
+}
+
 /// Logs the start, once.
-pub fn announce(folder: &Folder, name: Option<&Name>, page: Page) {
+fn announce(folder: &Folder, name: Option<&Name>, page: Page) {
     let pid = page.program().map(|program| program.pid);
     let _ = folder.log(folder.entry(name, Happening::Started { pid }));
     page.set(Word::Starting, 0);

@@ -105,7 +105,7 @@ impl Journal {
             // Once a spell: the search for room reads every record.
             let has_just_filled =
                 self.failure.is_none() && written.as_ref().is_err_and(is_out_of_room);
-            if has_just_filled && self.folder.dir().make_room() {
+            if has_just_filled && self.folder.dir().make_room_for_output() {
                 written = self.append_to_disk(most, &write);
             }
             match written {

@@ -108,10 +108,8 @@ impl Session {
         let record = &mut saved.record;
         record.server = os::stat(process::own_pid()).map(|stat| stat.identity());
         record.server_version = crate::VERSION.to_owned();
+        crate::starting::resume(&folder, record.name.as_ref(), &kit, page);
         record.program = record.program.take().or_else(|| page.program());
-        if page.is(Word::Starting) {
-            crate::starting::announce(&folder, record.name.as_ref(), page);
-        }
         let (program, handover) = match origin {
             Origin::First(watch @ Some(_)) => {
                 (ExitWatch::through(record.program.clone(), watch), None)

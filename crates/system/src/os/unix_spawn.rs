@@ -17,6 +17,11 @@ pub fn raise_limit(resource: Resource) -> Option<Limit> {
     (soft < hard && setrlimit(resource, hard, hard).is_ok()).then_some(Limit(resource, soft, hard))
 }
 
+/// Gives a descriptor a higher number than `last`, so that [`Detachment::extra`] cannot take it.
+pub fn move_above(fd: OwnedFd, last: RawFd) -> io::Result<OwnedFd> {
+    Ok(rustix::io::fcntl_dupfd_cloexec(fd, last + 1)?)
+}
+
 /// How a session's program is cut loose from the host between fork and exec.
 #[derive(Debug, Default)]
 pub struct Detachment {

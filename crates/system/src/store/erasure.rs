@@ -14,9 +14,8 @@ use super::Folder;
 use super::event_log::FILE_BYTES;
 
 impl Folder {
-    /// Empties the labels, reasons and texts in this session's entries.
-    pub(super) fn erase_from_shared_log(&self) -> io::Result<()> {
-        let Some(from) = self.first_text() else { return Ok(()) };
+    /// Empties the labels, reasons and texts in this session's entries, from this place on.
+    pub(super) fn erase_from_shared_log(&self, from: u64) -> io::Result<()> {
         let log = self.dir().event_log();
         for number in log.numbers() {
             // An entry that landed past the end of an earlier file stands there too, void.
@@ -31,7 +30,7 @@ impl Folder {
 
     /// The place in the shared log before which it has no text; `None` if it has none at all. Its
     /// own log tells, if that is whole, which spares most removals the search.
-    fn first_text(&self) -> Option<u64> {
+    pub(super) fn first_text(&self) -> Option<u64> {
         let own = self.entries();
         let has = |kind: fn(&Happening) -> bool| own.iter().any(|entry| kind(&entry.what));
         let is_whole = has(|what| matches!(what, Happening::Started { .. }))

@@ -54,7 +54,7 @@ impl Folder {
             }
         }
         let name = record.and_then(|record| record.name);
-        self.erase_from_shared_log().doing("erase the session's text from the event log")?;
+        let first_text = self.first_text();
         fs::remove_dir_all(self.path()).doing(format_args!("delete {}", self.path().display()))?;
         // A link that is left, because its name is being given out, leads nowhere and is ignored.
         if let Some(name) = &name
@@ -64,7 +64,9 @@ impl Folder {
         }
         let entry = self.entry(name.as_ref(), Happening::Removed { reason: reason.to_owned() });
         let _ = self.dir().event_log().append(&entry);
-        Ok(Some(()))
+        // Last, since some disks need room to write over a file.
+        let erased = first_text.map_or(Ok(()), |from| self.erase_from_shared_log(from));
+        erased.map(Some).doing("erase the session's text from the event log")
     }
 
     /// The room that it takes, in whole blocks. A file that is compressed, or not yet on the disk,
@@ -100,25 +102,34 @@ impl StateDir {
         }
     }
 
-    /// On a full disk, has ended sessions give up no more than is needed, oldest first: their
-    /// output, and their results only if that is not enough. It says whether it made room.
-    pub fn make_room(&self) -> bool {
+    /// On a full disk, has ended sessions give up no more of their output than is needed, oldest
+    /// first. It says whether it made room.
+    pub fn make_room_for_output(&self) -> bool {
+        self.is_full() && self.drop_output(&ended(self.folders().unwrap_or_default()))
+    }
+
+    /// The same, and if their output is not enough, whole sessions go.
+    pub fn make_room_for_session(&self) -> bool {
         if !self.is_full() {
             return false;
         }
         let ended = ended(self.folders().unwrap_or_default());
-        for (_, folder) in &ended {
-            for start in folder.segment_starts().unwrap_or_default() {
-                if fs::remove_file(folder.segment_path(start)).is_ok() && !self.is_full() {
-                    return true;
-                }
-            }
-        }
-        // Where all of them together are too small to help, they stay.
-        ended.iter().map(|(_, folder)| folder.stored_bytes()).sum::<u64>() > SPARE_ROOM as u64
-            && ended.iter().any(|(_, folder)| {
-                folder.try_remove("the disk was full") == Ok(Some(())) && !self.is_full()
-            })
+        let drop_sessions = || {
+            let is_removed =
+                |folder: &Folder| folder.try_remove("the disk was full") == Ok(Some(()));
+            // Where all of them together are too small to help, they stay.
+            ended.iter().map(|(_, folder)| folder.stored_bytes()).sum::<u64>() > SPARE_ROOM as u64
+                && ended.iter().any(|(_, folder)| is_removed(folder) && !self.is_full())
+        };
+        self.drop_output(&ended) || drop_sessions()
+    }
+
+    fn drop_output(&self, ended: &[(Timestamp, Folder)]) -> bool {
+        ended.iter().any(|(_, folder)| {
+            let mut starts = folder.segment_starts().unwrap_or_default().into_iter();
+            starts
+                .any(|start| fs::remove_file(folder.segment_path(start)).is_ok() && !self.is_full())
+        })
     }
 
     /// It tries a write, since a quota does not show in the disk's free room.

@@ -45,6 +45,23 @@ fn more_followers_than_there_is_room_for_keep_out_neither_status_nor_kill() {
 }
 
 #[test]
+fn more_senders_than_there_is_room_for_lose_no_input() {
+    let world = World::new();
+    let job = "stty raw -echo; mkfifo go; echo ready; read x <go; exec cat >got";
+    world.sh(&format!("ulimit -n 64; ptyhost new s -- sh -c '{job}'")).ok();
+    world.await_output("s", "ready");
+    let (long, short) = ("a".repeat(100_000), "b".repeat(10));
+    let mut senders = vec![world.spawn(&["send", "s", &long])];
+    world.status_when("s", "it is stuck", |status| status["work"].to_string().contains("unread"));
+    senders.extend((0..12).map(|_| world.spawn(&["send", "s", &short])));
+    world.start("clock", FOREVER);
+    world.ok(&["wait", "clock", "--quiet", "1s"]);
+    world.sh("echo >go").ok();
+    senders.into_iter().for_each(|sender| drop(sender.finish().ok()));
+    eventually("all has arrived", || world.read("got") == long.clone() + &short.repeat(12));
+}
+
+#[test]
 fn a_session_for_which_no_server_can_start_is_still_shown_and_stopped() {
     for fault in ["prlimit --nofile=8 --pid", "kill -STOP"] {
         let world = World::new();

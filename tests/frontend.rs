@@ -114,6 +114,15 @@ fn a_creator_sees_all_of_the_output_live() {
 }
 
 #[test]
+fn a_creators_theme_is_known_before_the_programs_first_question() {
+    let world = World::new();
+    let asks = r"stty raw -echo; printf '\e]11;?\a'; read -rd $'\a' reply; echo ${reply#*;} >got";
+    let mut frontend = world.spawn(&["attach", "-c", "s", "--json", "--", "bash", "-c", asks]);
+    frontend.tell(json!({"type": "theme", "background": "#fff"}));
+    assert_eq!(world.await_file("got"), "rgb:ffff/ffff/ffff");
+}
+
+#[test]
 fn each_way_to_detach_says_why_and_leaves_the_session() {
     let world = World::new();
     world.start("s", "exec cat >keys");

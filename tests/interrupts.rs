@@ -54,6 +54,33 @@ fn ctrl_c_gets_past_another_clients_input() {
 }
 
 #[test]
+fn a_paste_that_another_client_interrupts_leaves_no_tail() {
+    for route in [&[][..], &["--via", "env"]] {
+        let world = start("trap : INT; echo ready; sleep 9999; echo reading; exec cat >got");
+        let mut frontend = attach(&world, &[]);
+        (1..=11).for_each(|seq| frontend.tell(input(seq, paste(100 << 10))));
+        frontend.tell(json!({"type": "resize", "cols": 61, "rows": 17}));
+        world.status_when("s", "all is queued", |status| status["cols"] == 61);
+        world.ok(&[route, &["send", "s", "--key", "C-c"]].concat());
+        frontend.lines_until("the last is dropped", |line| {
+            *line == json!({"type": "discarded", "seq": 11})
+        });
+        world.await_output("s", "reading");
+        frontend.tell(input(12, "next\n"));
+        assert_eq!(world.await_file("got"), "next");
+    }
+}
+
+#[test]
+fn one_signal_key_does_not_drop_another() {
+    let world = start(&format!("trap 'echo quit' QUIT; {DEAF}"));
+    let mut frontend = attach(&world, &[]);
+    frontend.tell(input(1, paste(64 << 10)));
+    frontend.tell(format!("{}\n{}", input(2, "\x03\x03"), input(3, "\x1c")));
+    assert_eq!(frontend.message("exit")["code"], 5);
+}
+
+#[test]
 fn in_raw_mode_ctrl_c_keeps_its_place_and_only_a_discard_drops_input() {
     let reader = "stty raw -echo; mkfifo go; echo ready; read <go; exec cat >got";
     for discards in [false, true] {
@@ -73,13 +100,13 @@ fn in_raw_mode_ctrl_c_keeps_its_place_and_only_a_discard_drops_input() {
 
 #[test]
 fn a_detach_waits_for_input_that_the_program_goes_on_reading() {
-    let slowly = "import os, time\nwhile data := os.read(0, 4096): open('got', 'ab').write(data); time.sleep(0.01)";
+    let slowly = "import os, time\nwhile data := os.read(0, 4096): open('got', 'ab').write(data); time.sleep(0.2)";
     let world = World::new();
     world.ok(&["new", "s", "--no-tty", "--stdin", "--", "python3", "-c", slowly]);
     let mut frontend = attach(&world, &[]);
-    frontend.tell(input(1, paste(1600 << 10)));
+    frontend.tell(input(1, paste(128 << 10)));
     assert!(!frontend.finish().ok().contains("delivery-unknown"));
-    eventually("all has been read", || world.read("got").len() == 1600 << 10);
+    eventually("all has been read", || world.read("got").len() == 128 << 10);
 }
 
 #[test]
@@ -96,7 +123,18 @@ signal.signal(signal.SIGTSTP, suspend); print('ready'); input()";
         world.ok(&["send", "s", "--key", key]);
         world.await_output("s", "resumed");
     }
+    let launcher = "import os, signal
+signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+if os.fork(): os.wait()
+else:
+    os.setpgid(0, 0); os.tcsetpgrp(0, os.getpid())
+    signal.signal(signal.SIGCONT, lambda *_: print('resumed')); print('ready'); input()";
     let world = World::new();
+    world.ok(&["new", "own-group", "--", "python3", "-c", launcher]);
+    world.await_output("own-group", "ready");
+    world.ok(&["send", "own-group", "--key", "C-z"]);
+    world.await_output("own-group", "resumed");
+
     world.start("s", "exec top");
     world.await_output("s", "PID");
     let mut terminal = world.attach("s");

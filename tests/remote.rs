@@ -179,6 +179,31 @@ fn a_job_that_is_not_recorded_and_ends_while_the_link_is_down_loses_nothing() {
 }
 
 #[test]
+fn a_far_reader_that_leaves_in_a_flood_keeps_nothing_waiting() {
+    let machine = Machine::new();
+    for _ in 0..5 {
+        let run = "ptyhost --on box run --name s --no-record --log-limit 256k -- seq 1000000";
+        assert_eq!(machine.world.sh(&format!("{run} | head -n 1")).ok(), "1");
+        machine.there("wait s");
+        machine.there("rm s");
+    }
+}
+
+#[test]
+fn an_interactive_run_can_be_left_while_its_link_is_down() {
+    let machine = Machine::new();
+    let job = ["--on", "box", "run", "--tty", "--", "sh", "-c", "read x; echo got $x; read x"];
+    let mut terminal = machine.world.terminal(80, 24, &job).painted();
+    terminal.type_in("it\r");
+    terminal.await_text("got it");
+    machine.cut();
+    terminal.await_text("Ctrl-C leaves");
+    terminal.type_in("\x03");
+    assert_eq!(terminal.exit_code(), 130);
+    terminal.await_text("the job goes on");
+}
+
+#[test]
 fn the_reader_behind_a_silent_link_gives_way_to_its_successor() {
     let machine = Machine::new();
     let script = "echo up; until [ -e $T/go ]; do sleep 0.02; done; seq 500000";

@@ -60,6 +60,35 @@ fn a_report_outlasts_its_hook_and_not_its_agent() {
 }
 
 #[test]
+fn a_wrapper_script_or_a_launcher_is_not_taken_for_the_agent() {
+    let launcher = "import os, sys, time; os.system(sys.argv[1]); print('gone'); time.sleep(9999)";
+    let wrapper = format!("#!/bin/bash\n{}; echo gone; while :; do :; done", agent("idle"));
+    for command in [&["./wrapper"][..], &["python3", "-c", launcher, &agent("idle")]] {
+        let world = World::new();
+        std::fs::write(world.path("text"), &wrapper).unwrap();
+        world.sh("install text wrapper").ok();
+        world.ok(&[&["new", "s", "--"], command].concat());
+        let idle = await_activity(&world, "idle", &["declared-idle"]);
+        world.ok(&["wait", "s", "--quiet", "1s"]);
+        // Input would end the report too.
+        let is_agent = |stat: &ptyhost_system::process::Stat| {
+            stat.name == "python3" && idle["pid"] != stat.pid.0
+        };
+        signal(&world.processes().into_iter().find(is_agent).unwrap().identity(), SIGKILL);
+        world.await_output("s", "gone");
+        world.run(&["kill", "s", "--if-idle"]).fails(4, "working");
+    }
+}
+
+#[test]
+fn what_a_tool_printed_does_not_make_its_caller_idle() {
+    let world = World::new();
+    world.start("s", &format!("mkfifo go; /usr/bin/{DONE}; /usr/bin/echo ready; read <go"));
+    world.await_output("s", "ready");
+    world.run(&["kill", "s", "--if-idle"]).fails(4, "working");
+}
+
+#[test]
 fn a_hook_that_goes_on_to_other_work_is_work() {
     let world = World::new();
     world.start("s", "sh -c 'ptyhost report idle; exec sleep 9999'; read");
@@ -115,6 +144,7 @@ fn outside_a_session_a_hook_never_gets_the_code_that_blocks_an_agents_prompt() {
     for words in [
         "report idle",
         "report blocked why --session ''",
+        "report blocked '- a list'",
         "hold --reason x",
         "hold --reason x --pid 4194304",
         "release h1",
@@ -122,5 +152,11 @@ fn outside_a_session_a_hook_never_gets_the_code_that_blocks_an_agents_prompt() {
         "release",
     ] {
         world.sh(&format!("ptyhost {words}")).fails(3, "not inside one");
+    }
+    for words in ["report done", "hold", "hold --reason x --for never", "release --what"] {
+        world.sh(&format!("ptyhost {words}")).fails(3, "error: ");
+    }
+    for words in ["report done --session s", "hold s"] {
+        world.sh(&format!("ptyhost {words}")).fails(2, "error: ");
     }
 }

@@ -20,6 +20,34 @@ fn output_that_is_still_in_a_filter_at_the_end_is_waited_for() {
 }
 
 #[test]
+fn a_slow_filter_and_one_on_another_descriptor_are_waited_for() {
+    let world = World::new();
+    let slow = "exec > >(while read line; do sleep 0.25; echo $line; done); seq 12";
+    assert_eq!(world.ok(&["run", "--", "bash", "-c", slow]), world.sh("seq 12").ok());
+    let aside = "exec 3>&1 >log 2>&1; exec > >(tee /dev/fd/3); echo one; echo ERROR";
+    for _ in 0..10 {
+        assert_eq!(world.ok(&["run", "--", "bash", "-c", aside]), "one\nERROR");
+    }
+}
+
+#[test]
+fn a_blocked_reader_keeps_its_session_across_a_new_server() {
+    let world = World::new();
+    let script =
+        "ptyhost run --name s -- sh -c 'seq 300000; until test -e go; do sleep .02; done' |
+        (until test -e read; do sleep .02; done; wc -l)";
+    let run = Running::start(world.program("bash").args(["-c", script]));
+    eventually("it has printed", || world.run(&["logs", "s", "--tail", "1"]).text() == "300000\n");
+    world.ok(&["repair", "s"]);
+    world.sh(">go; ptyhost wait s").ok();
+    for _ in 0..2 {
+        world.run(&["rm", "s"]).fails(4, "has yet to take its output");
+    }
+    world.sh(">read").ok();
+    assert_eq!(run.finish().ok(), "300000");
+}
+
+#[test]
 fn a_daemon_that_keeps_the_pipe_open_does_not_keep_the_result() {
     let world = World::new();
     for daemon in ["sleep 9999", "while :; do :; done", "while :; do echo tick; sleep 0.02; done"] {

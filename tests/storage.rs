@@ -77,6 +77,7 @@ fn removing_a_session_takes_its_words_out_of_the_shared_log_and_moves_no_cursor(
     world.ok(&["rm", "s"]);
     assert_eq!(world.sh("grep -rls canary state").text(), "");
     assert_eq!(outline()[..before.len()], before);
+    assert!(world.ok(&["events", "--all"]).contains("removed: asked by ptyhost"));
     let rest = world.ok(&["events", "--all", "--json", "--from", &before[2][0].to_string()]);
     assert!(rest.lines().count() == before.len() - 2 && rest.contains("kept"), "{rest}");
 }

@@ -9,6 +9,7 @@ mod options;
 mod outlet;
 mod parse;
 mod print;
+mod signals;
 mod top;
 
 use std::ffi::OsString;
@@ -29,16 +30,7 @@ fn main() -> ExitCode {
     }
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
-        Err(error)
-            if error.use_stderr()
-                && words.iter().take_while(|word| *word != "--").any(|word| word == "--json") =>
-        {
-            let message = error.to_string();
-            let message =
-                message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            print::failure(&Error::usage(message), true);
-            return ExitCode::from(2);
-        }
+        Err(error) if error.use_stderr() => return ExitCode::from(refuse(&error, &words)),
         Err(error) => error.exit(),
     };
     let (json, passes_on) = (cli.json, cli.verb.passes_on_the_jobs_code());
@@ -58,6 +50,21 @@ fn main() -> ExitCode {
         print::failure(&error, json);
         exit_code(error.code, passes_on)
     }))
+}
+
+/// Explains a command line that does not parse, and gives the exit code.
+fn refuse(error: &clap::Error, words: &[OsString]) -> u8 {
+    let is_hook = commands::declare::is_stray_hook(words);
+    let code = if is_hook { ErrorCode::NoSuchSession } else { ErrorCode::Usage };
+    if words.iter().take_while(|word| *word != "--").any(|word| word == "--json") {
+        let message = error.to_string();
+        let message =
+            message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        print::failure(&code.because(message), true);
+    } else {
+        let _ = error.print();
+    }
+    exit_code(code, false)
 }
 
 /// The code of a command whose own failure must not be taken for its job's.

@@ -18,16 +18,15 @@ const MAX_ERRORS: usize = 64;
 /// How long a detach waits for the first repaint, and for the program to take more of the earlier
 /// input. Stdin is left unread for a program that has stopped reading no longer than this, too.
 const STALL_WAIT: Duration = Duration::from_secs(2);
+/// How long a new session's output waits for its creator's first message, which may be its theme.
+const THEME_WAIT: Duration = Duration::from_millis(100);
 /// How much input is queued, so that the messages behind it can be read.
 const MAX_QUEUED: usize = 64 << 20;
 
 pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -> Result<Code> {
-    let (outlet, mut view) = (Outlet::open(), session.view(options));
-    if is_creator {
-        view.claim();
-    }
+    let outlet = Outlet::open();
     let code = tokio::select! {
-        code = relay(view, &outlet) => code,
+        code = relay(session.view(options), is_creator, &outlet) => code,
         () = reader_gone() => Ok(0),
     };
     if let Err(error) = &code {
@@ -38,13 +37,18 @@ pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -
     Ok(code.unwrap_or(crate::OWN_FAILURE))
 }
 
-async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
+async fn relay(mut view: View, is_creator: bool, outlet: &Outlet) -> Result<Code> {
     let mut lines = inlet(|stdin| bounded_line(stdin, MAX_LINE));
     // Lines wait here while the frontend is slow, so that its own messages are still taken.
     let (mut waiting, mut errors) = (None::<Bytes>, Vec::new());
     let (mut code, mut painted, mut leaving) = (None, false, None);
     let mut stall = Stall::new(&view);
+    let (mut has_spoken, mut theme_by) = (false, None);
     loop {
+        if is_creator && (has_spoken || theme_by.is_some_and(|by| Instant::now() >= by)) {
+            view.claim();
+            theme_by = None;
+        }
         let is_stalled = stall.has_lasted(&view);
         waiting = waiting.or_else(|| (painted && !errors.is_empty()).then(|| errors.remove(0)));
         if waiting.is_none() {
@@ -66,18 +70,24 @@ async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
         let is_blocked = waiting.is_some();
         tokio::select! {
             biased;
-            line = lines.recv(), if takes_input => match line.map(|line| obey(line, &mut view)) {
-                Some(Ok(true)) => {}
-                Some(Ok(false)) => (leaving, stall) = (Some("the frontend asked"), Stall::new(&view)),
-                None => (leaving, stall) = (Some("stdin ended"), Stall::new(&view)),
-                Some(Err(message)) => errors.push(Out::Error { error: &Error::usage(message) }.line()),
-            },
+            line = lines.recv(), if takes_input => {
+                has_spoken = true;
+                match line.map(|line| obey(line, &mut view)) {
+                    Some(Ok(true)) => {}
+                    Some(Ok(false)) => (leaving, stall) = (Some("the frontend asked"), Stall::new(&view)),
+                    None => (leaving, stall) = (Some("stdin ended"), Stall::new(&view)),
+                    Some(Err(message)) => errors.push(Out::Error { error: &Error::usage(message) }.line()),
+                }
+            }
             permit = outlet.pieces.reserve(), if is_blocked => match (permit, waiting.take()) {
                 (Ok(permit), Some(line)) => permit.send(line),
                 _ => return Ok(0),
             },
             event = next_or_flush(&mut view, is_blocked) => {
                 let Some(event) = event? else { return Ok(0) };
+                if is_creator && matches!(event, ViewEvent::Attached(_)) {
+                    theme_by = Some(Instant::now() + THEME_WAIT);
+                }
                 painted |= matches!(&event, ViewEvent::Repaint(repaint) if repaint.last);
                 code = match &event {
                     ViewEvent::Exit(exit) => Some(job_code(Some(exit))),
@@ -87,6 +97,7 @@ async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
                 };
                 waiting = Some(line(&event));
             }
+            () = sleep_until(theme_by.unwrap_or(stall.until)), if theme_by.is_some() => {}
             () = sleep_until(stall.until), if (leaving.is_some() || is_held_up) && !is_blocked => {}
         }
     }
@@ -94,17 +105,18 @@ async fn relay(mut view: View, outlet: &Outlet) -> Result<Code> {
 
 /// Tells when the program has taken no input for a while.
 struct Stall {
-    queued: usize,
+    /// The bytes that were queued, and that had been written.
+    seen: (usize, u64),
     until: Instant,
 }
 
 impl Stall {
     fn new(view: &View) -> Stall {
-        Stall { queued: view.unacknowledged(), until: Instant::now() + STALL_WAIT }
+        Stall { seen: (view.unacknowledged(), view.written()), until: Instant::now() + STALL_WAIT }
     }
 
     fn has_lasted(&mut self, view: &View) -> bool {
-        if view.unacknowledged() != self.queued {
+        if (view.unacknowledged(), view.written()) != self.seen {
             *self = Stall::new(view);
         }
         Instant::now() >= self.until

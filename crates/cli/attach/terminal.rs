@@ -17,8 +17,8 @@ use ptyhost_client::{
 use tokio::time::Sleep;
 
 use super::tty::Tty;
-use crate::commands::run::Signals;
 use crate::listing::fit;
+use crate::signals::Signals;
 
 /// How long the way out waits for the terminal's answers to the probe, which would otherwise be
 /// typed at the user's prompt, and for how long after the probe they are expected.
@@ -180,6 +180,10 @@ impl Attached {
             cx.waker().wake_by_ref();
         }
         scanned.theme.into_iter().for_each(|theme| self.view.theme(theme));
+        // A keyboard has no detach key, and needs some way out while nothing reaches the job.
+        if !self.manner.shows && self.noticed && keys.contains(&CTRL_C) {
+            return Some(Left::Signal(SIGINT));
+        }
         if !keys.is_empty() && !self.read_only {
             self.type_keys(keys);
         }
@@ -246,8 +250,14 @@ impl Attached {
                 self.probe(cx);
                 self.view.shown(repaint.offset);
             }
-            ViewEvent::Repaint(_) | ViewEvent::Output(_) | ViewEvent::Liveness { .. }
-                if !self.manner.shows => {}
+            ViewEvent::Repaint(_) | ViewEvent::Output(_) if !self.manner.shows => {}
+            ViewEvent::Liveness { state, .. } if !self.manner.shows => {
+                let is_cut_off = matches!(state, Liveness::Unknown | Liveness::Unresponsive);
+                if is_cut_off && !self.noticed {
+                    self.tty.queue(b"\r\nptyhost: the host does not answer; waiting for it (Ctrl-C leaves)\r\n");
+                }
+                self.noticed = is_cut_off;
+            }
             ViewEvent::Repaint(repaint) => {
                 if repaint.first {
                     self.begin_repaint();

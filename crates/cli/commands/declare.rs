@@ -5,19 +5,34 @@ use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
-use ptyhost_client::protocol::{Declared, Pid};
+use clap::{ArgMatches, Args, CommandFactory, ValueEnum};
+use ptyhost_client::protocol::{Declared, Pid, SESSION_VARIABLE};
 use ptyhost_client::{Error, ErrorCode, Result};
 
 use super::{Code, Context};
+use crate::args::Cli;
 use crate::{parse, print};
+
+/// Whether a command line that does not parse is a hook's, outside any session.
+pub fn is_stray_hook(words: &[OsString]) -> bool {
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words);
+    let names_session = match matches.as_ref().ok().and_then(ArgMatches::subcommand) {
+        Some(("hold", verb)) => verb.contains_id("session"),
+        Some(("report", _)) => {
+            words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--session"))
+        }
+        Some(("release", verb)) => verb.get_raw("words").is_some_and(|given| given.len() > 1),
+        _ => return false,
+    };
+    !names_session && std::env::var_os(SESSION_VARIABLE).is_none_or(|id| id.is_empty())
+}
 
 #[derive(Args)]
 pub struct Hold {
     /// The session's name or id [default: the one that this runs in]
     session: Option<String>,
     /// What the work is
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: String,
     /// It lapses after this long
     #[arg(long = "for", value_name = "D", value_parser = parse::duration, group = "end")]
@@ -88,6 +103,7 @@ pub struct Report {
     #[arg(value_enum, ignore_case = true)]
     status: Said,
     /// What it is working on, or its question
+    #[arg(allow_hyphen_values = true)]
     text: Option<String>,
     /// The session's name or id [default: the one that this runs in]
     #[arg(long)]

@@ -9,10 +9,10 @@ use ptyhost_client::protocol::{MAX_SCRIPT, ScriptId, ScriptState};
 use ptyhost_client::terminal::{is_inheritable, named_descriptors};
 use ptyhost_client::{Error, LogPiece, Result, Spec};
 
-use super::run::Signals;
 use super::{Code, Context, after_gaps};
 use crate::options::Options;
 use crate::outlet::read_stdin;
+use crate::signals::Signals;
 use crate::{OWN_FAILURE, parse, print};
 
 /// How much output a JSON answer holds unless it is told otherwise.
@@ -53,7 +53,7 @@ impl Exec {
             .map(|()| 0);
         }
         let paths: Vec<_> =
-            self.script.iter().filter(|word| word.starts_with('/')).map(Into::into).collect();
+            self.script.iter().filter(|word| !word.contains(' ')).map(Into::into).collect();
         if let Some(fd) = named_descriptors(&paths).into_iter().find(|&fd| is_inheritable(fd)) {
             return Err(Error::usage(format!(
                 "the script names this command's descriptor {fd}, as `<(...)` does, which the \

@@ -2,24 +2,29 @@
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
+use std::time::Duration;
 
 use bytes::Bytes;
 use clap::Args;
 use nix::sys::signal::Signal;
 use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil, Stdin};
-use ptyhost_client::terminal::{QueryFilter, is_ignored};
+use ptyhost_client::terminal::QueryFilter;
 use ptyhost_client::{
-    Error, ErrorCode, Exit, Kind, Liveness, Name, Offset, ReadEvent, Result, Session, Spec, Typed,
-    ViewOptions,
+    Error, ErrorCode, Exit, Kind, Liveness, Name, Offset, ReadEvent, Result, Session, Size, Spec,
+    State, Typed, ViewOptions,
 };
-use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::Notify;
 
 use super::{Code, Context, after_gaps, explain_end, job_code};
 use crate::attach::messages::Out;
-use crate::attach::{Manner, attach_terminal};
+use crate::attach::{Left, Manner, attach_terminal};
 use crate::options::Options;
 use crate::outlet::{Outlet, inlet};
 use crate::print;
+use crate::signals::Signals;
+
+/// How long input waits for a host or a link that does not answer, before it is tried again.
+const INPUT_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Run {
@@ -36,38 +41,13 @@ pub struct Run {
     options: Options,
 }
 
-/// Signals that this process catches. One that its launcher ignores, as `nohup` does, stays so.
-pub struct Signals(Vec<(Signal, unix::Signal)>);
-
-impl Signals {
-    pub fn catch(signals: &[Signal]) -> Result<Signals> {
-        let wanted = signals.iter().filter(|&&signal| !is_ignored(signal));
-        let caught =
-            wanted.map(|&signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?)));
-        caught
-            .collect::<std::io::Result<_>>()
-            .map(Signals)
-            .map_err(|error| Error::failed("catch signals", error))
-    }
-
-    pub fn poll_next(&mut self, cx: &mut std::task::Context<'_>) -> Option<Signal> {
-        self.0
-            .iter_mut()
-            .find_map(|(signal, stream)| stream.poll_recv(cx).is_ready().then_some(*signal))
-    }
-
-    pub async fn next(&mut self) -> Signal {
-        std::future::poll_fn(|cx| self.poll_next(cx).map_or(std::task::Poll::Pending, Into::into))
-            .await
-    }
-}
-
 impl Run {
     pub async fn run(self, context: &Context) -> Result<Code> {
         let has_input = !std::io::stdin().is_terminal();
         // Where it can, the job gets stdin itself, which then needs nothing of this process.
         let (kind, forwards) = match (self.tty, has_input, context.client.is_remote()) {
-            (true, ..) => (Kind::Terminal, has_input),
+            // With JSON on the terminal, it is left to edit lines, and those are passed on.
+            (true, ..) => (Kind::Terminal, has_input || (context.json && has_keyboard())),
             (false, false, _) => (Kind::Background(Stdin::Null), false),
             (false, true, false) => (Kind::Background(Stdin::Inherit), false),
             (false, true, true) => (Kind::Background(Stdin::Pipe), true),
@@ -85,35 +65,26 @@ impl Run {
         };
         let session = context.client.session(started.id);
         let goes_on = |why: String| format!("{why}; the job goes on as session {}", session.id());
-        let input = async {
-            if interacts {
-                let manner = Manner { key: None, is_creator: true, shows: false };
-                let options = ViewOptions { size, history: 0, ..ViewOptions::default() };
-                attach_terminal(&session, options, manner).await?;
-            } else if forwards {
-                forward_input(&session).await?;
-            }
-            Ok(())
+        let input = match interacts {
+            true => Input::Keyboard(size),
+            false if forwards => Input::Forwarded,
+            false => Input::None,
         };
-        let output = stream(&session, context.json, self.tty && std::io::stdout().is_terminal());
-        let mut job = std::pin::pin!(async {
-            if interacts {
-                // The keyboard's view ends with the job, and puts the terminal back as it does.
-                return tokio::try_join!(output, input).map(|(streamed, ())| streamed);
-            }
-            tokio::select! {
-                streamed = output => streamed,
-                Err(error) = input => Err(error),
-            }
-        });
+        let is_answered = self.tty && std::io::stdout().is_terminal();
+        let mut job = std::pin::pin!(attend(&session, input, context.json, is_answered));
         loop {
             let signal = tokio::select! {
-                streamed = &mut job => {
-                    let Streamed { exit, has_gap } =
-                        streamed.map_err(|error| error.code.because(goes_on(error.message)))?;
-                    explain_end(&session, exit.as_deref());
-                    return Ok(after_gaps(job_code(exit.as_deref()), has_gap));
-                }
+                ended = &mut job => match ended {
+                    Ok(Streamed { exit, has_gap }) => {
+                        explain_end(&session, exit.as_deref());
+                        return Ok(after_gaps(job_code(exit.as_deref()), has_gap));
+                    }
+                    Err(Cut::Failed(error)) => return Err(error.code.because(goes_on(error.message))),
+                    Err(Cut::Left(signal)) => {
+                        print::note(goes_on(format!("got {signal}")));
+                        return Ok(128 + signal as Code);
+                    }
+                },
                 signal = signals.next() => signal,
             };
             let passed_on = matches!(signal, Signal::SIGINT | Signal::SIGQUIT);
@@ -130,6 +101,61 @@ impl Run {
     }
 }
 
+/// What this command does with its stdin.
+enum Input {
+    None,
+    Forwarded,
+    /// It is the job's keyboard, and gives the job its size unless this one was asked for.
+    Keyboard(Option<Size>),
+}
+
+/// Why this command ends before its job does.
+enum Cut {
+    Failed(Error),
+    Left(Signal),
+}
+
+/// Passes input in and output out until the job has ended. `is_answered` says that the host answers
+/// the job's queries, and stdout would do so too.
+async fn attend(
+    session: &Session,
+    input: Input,
+    json: bool,
+    is_answered: bool,
+) -> std::result::Result<Streamed, Cut> {
+    let connected = Notify::new();
+    let output =
+        async { stream(session, json, is_answered, &connected).await.map_err(Cut::Failed) };
+    match input {
+        Input::None => output.await,
+        Input::Forwarded => tokio::select! {
+            streamed = output => streamed,
+            Err(error) = forward_input(session) => Err(Cut::Failed(error)),
+        },
+        Input::Keyboard(size) => {
+            let keyboard = async {
+                connected.notified().await;
+                match be_keyboard(session, size).await.map_err(Cut::Failed)? {
+                    Left::Signal(signal) => Err(Cut::Left(signal)),
+                    _ => Ok(()),
+                }
+            };
+            // The keyboard's view ends with the job, and puts the terminal back as it does.
+            tokio::try_join!(output, keyboard).map(|(streamed, ())| streamed)
+        }
+    }
+}
+
+async fn be_keyboard(session: &Session, size: Option<Size>) -> Result<Left> {
+    if session.client().is_remote() {
+        // The view needs a login of its own, which may ask for a password on this terminal.
+        session.status().await?;
+    }
+    let manner = Manner { key: None, is_creator: true, shows: false };
+    attach_terminal(session, ViewOptions { size, history: 0, ..ViewOptions::default() }, manner)
+        .await
+}
+
 /// Whether stdin is a terminal that this command may read: in the background it would be stopped.
 fn has_keyboard() -> bool {
     nix::unistd::tcgetpgrp(std::io::stdin()) == Ok(nix::unistd::getpgrp())
@@ -140,14 +166,21 @@ struct Streamed {
     has_gap: bool,
 }
 
-/// `is_answered` says that the host answers the job's queries, and stdout would do so too.
-async fn stream(session: &Session, json: bool, is_answered: bool) -> Result<Streamed> {
+async fn stream(
+    session: &Session,
+    json: bool,
+    is_answered: bool,
+    connected: &Notify,
+) -> Result<Streamed> {
     let (mut filter, mut has_gap) = (is_answered.then(QueryFilter::default), false);
     let from = ReadFrom::Offset(Offset(0));
     let mut reader = session.read(ReadOptions { from, until: ReadUntil::Exit, lossless: true });
     let (outlet, mut exit) = (Outlet::open(), None);
     while exit.is_none() {
         let event = reader.next().await?;
+        if let ReadEvent::Began(_) = event {
+            connected.notify_one();
+        }
         has_gap |= matches!(event, ReadEvent::Gap(_));
         let piece = match event {
             ReadEvent::Began(_) if json => Out::Started { id: session.id() }.line(),
@@ -193,14 +226,31 @@ async fn forward_input(session: &Session) -> Result<()> {
     loop {
         let typed =
             pieces.recv().await.map_or(Typed { eof: true, ..Typed::default() }, Typed::text);
-        let is_last = typed.eof;
-        match session.send_stream(typed).await {
-            Ok(_) if !is_last => {}
-            Err(error) if error.code != ErrorCode::Ended => {
-                // The job is not given an end of input: it would take what it got for the whole.
+        let sent = loop {
+            match session.send_stream(typed.clone()).await {
+                // These come only before any of it has been sent.
+                Err(Error { code: ErrorCode::Link | ErrorCode::Unresponsive, .. }) => {
+                    tokio::time::sleep(INPUT_RETRY).await;
+                }
+                sent => break sent,
+            }
+        };
+        match sent {
+            Ok(_) if !typed.eof => {}
+            Ok(_) => return Ok(()),
+            // The job is not given an end of input: it would take what it got for the whole.
+            Err(error) if error.code != ErrorCode::Ended && is_running(session).await => {
                 return Err(Error::failed("pass stdin on", error));
             }
-            _ => return Ok(()),
+            // It needs no more, and its output must not be cut short for that.
+            Err(_) => return Ok(()),
         }
+    }
+}
+
+async fn is_running(session: &Session) -> bool {
+    match session.status().await {
+        Ok(status) => status.state == State::Running,
+        Err(error) => error.code != ErrorCode::NoSuchSession,
     }
 }

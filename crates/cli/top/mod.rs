@@ -25,9 +25,9 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::attach::tty::Tty;
 use crate::attach::{DetachKey, Manner, attach_terminal};
-use crate::commands::run::Signals;
 use crate::commands::{Code, Context, ending, ls};
 use crate::parse;
+use crate::signals::Signals;
 
 /// The least time between two redraws for the fleet's sake, and the most.
 const FRAME: Duration = Duration::from_millis(50);

@@ -17,10 +17,9 @@ pub const MAX_SEND: usize = 256 << 20;
 
 const CTRL_D: u8 = 0x04;
 
-/// The key, if this input is just one of those that a terminal usually turns into a signal.
+/// The first key, if this input has only those that a terminal usually turns into signals.
 pub(crate) fn signal_key(input: &[u8]) -> Option<u8> {
-    let &[key @ (0x03 | 0x1a | 0x1c)] = input else { return None };
-    Some(key)
+    input.first().copied().filter(|_| input.iter().all(|key| matches!(key, 0x03 | 0x1a | 0x1c)))
 }
 
 /// What to type, in the order of its fields. No other sender's input comes in between.

@@ -94,6 +94,12 @@ impl View {
         self.state.unacknowledged()
     }
 
+    /// How many bytes the program has been given since the last reconnect. It moves while a long
+    /// input is being written, before that has its [`ViewEvent::Ack`].
+    pub fn written(&self) -> u64 {
+        self.state.written
+    }
+
     /// The numbers of the inputs whose acknowledgement is due. After a detach now, it would be
     /// unknown how much of them the program gets.
     pub fn outstanding(&self) -> Vec<u64> {

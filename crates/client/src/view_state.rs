@@ -74,6 +74,8 @@ pub struct ViewState {
     pub requests: VecDeque<Request>,
     /// Acknowledgements of single keys may come late.
     pub lazy_acks: bool,
+    /// How many bytes the program has been given on this connection.
+    pub written: u64,
     subscribed: bool,
     liveness: Liveness,
     attached_at: Option<Offset>,
@@ -102,6 +104,7 @@ impl ViewState {
             events: VecDeque::new(),
             requests: VecDeque::new(),
             lazy_acks: false,
+            written: 0,
             subscribed: false,
             liveness: Liveness::Unknown,
             attached_at: None,
@@ -173,6 +176,7 @@ impl ViewState {
                 ViewEvent::Output(output)
             }
             Event::Ack(ack) => {
+                self.written = ack.written;
                 while let Some(piece) =
                     self.sent.pop_front_if(|piece| Some(piece.input.seq) <= ack.seq)
                 {
@@ -182,8 +186,10 @@ impl ViewState {
                 return Ok(());
             }
             Event::Discarded(dropped) => {
-                let through = self.discarding.pop_front().filter(|_| dropped);
-                through.into_iter().for_each(|through| self.drop_through(through));
+                let through = self.discarding.pop_front().unwrap_or(self.pieces);
+                if dropped {
+                    self.drop_through(through);
+                }
                 return Ok(());
             }
             // A server of the first release drops nothing, and needs no claim.
@@ -270,8 +276,11 @@ impl ViewState {
     /// Queues input under the caller's number.
     pub fn input(&mut self, number: u64, mut data: Bytes) {
         // A host that does not answer gets what was typed meanwhile as it was typed.
-        if let Some(key) = signal_key(&data).filter(|_| self.liveness == Liveness::Responsive) {
-            self.discard(Some(key));
+        let key = signal_key(&data).filter(|_| self.liveness == Liveness::Responsive);
+        // One signal is not to drop the one before it, which has cleared the way for both.
+        let last = self.unsent.back().or(self.sent.back());
+        if key.is_some() && last.is_none_or(|last| signal_key(&last.input.data).is_none()) {
+            self.discard(key);
         }
         self.queued.0 += data.len();
         loop {

@@ -168,6 +168,7 @@ messages! {
         /// A script began or ended.
         19 => Script(Script),
         /// Whether input was dropped. If so, none that was sent before the request gets an `Ack`.
+        /// It comes unasked, and the connection then closes, if another client had it dropped.
         20 => Discarded(bool),
 
         /// The session that a name or id means.

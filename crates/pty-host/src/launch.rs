@@ -11,6 +11,7 @@ use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, umask};
 use ptyhost_protocol::*;
 use ptyhost_system::os::{self, Detachment};
+use ptyhost_system::process::FileId;
 use ptyhost_system::store::{Folder, is_named_by_host, machine};
 use ptyhost_system::{Doing, KEEPER_NAME, Moment, process, random_bits, wall_clock};
 
@@ -196,6 +197,7 @@ fn furnish(
         started: Moment::now(),
         no_record: spec.no_record,
         agent: program::link_agent(folder, spec),
+        stdin: kit.input.as_ref().map_or_else(|| FileId::of(std::io::stdin()), FileId::of),
         awaits_viewer: order.is_viewed,
         earlier_listeners: os::listeners()
             .unwrap_or_default()

@@ -6,6 +6,7 @@ use std::io;
 use ptyhost_protocol::{Declared, Exit, HoldId, Identity, Offset, Pid, Record, Theme};
 use ptyhost_screen::{PromptMark, StatusTree};
 use ptyhost_system::Moment;
+use ptyhost_system::process::FileId;
 use serde::{Deserialize, Serialize};
 
 use crate::kit::Kit;
@@ -43,6 +44,8 @@ pub struct Live {
     /// The sockets that were listening before the program started.
     pub earlier_listeners: Vec<u32>,
     pub suspension: Option<Suspension>,
+    /// The program's stdin, if that may be a pipe.
+    pub stdin: Option<FileId>,
 }
 
 /// The suspend key was typed where no shell would resume the job.

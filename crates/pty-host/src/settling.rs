@@ -4,28 +4,60 @@
 use std::time::Duration;
 
 use ptyhost_protocol::Offset;
-use ptyhost_system::Moment;
+use ptyhost_system::process::{FileId, OpenFile, Run, Stat};
+use ptyhost_system::{Moment, os};
 
 /// It is over once the processes that could write have slept, with no output, for this long.
 const QUIET: Duration = Duration::from_millis(100);
 /// The longest wait for processes that go on working or printing.
 const LONGEST: Duration = Duration::from_secs(2);
+/// The same two while one of them is a filter whose input has ended, and which is sure to end too.
+const FILTER_QUIET: Duration = Duration::from_secs(1);
+const FILTER_LONGEST: Duration = Duration::from_secs(30);
+/// How many processes' descriptors are looked at.
+const MAX_INSPECTED: usize = 64;
 /// Until this much has come, time in which output is held back for a slow reader does not count.
 const OWED: u64 = 1 << 20;
 const MIN_PAUSE: Duration = Duration::from_millis(1);
 const MAX_PAUSE: Duration = Duration::from_millis(20);
 
 /// What one look found.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Writers {
     /// Some process could still write.
     pub any: bool,
     /// One of them is running.
     pub busy: bool,
+    /// One of them reads a pipe that nothing writes to any more.
+    pub filtering: bool,
     /// The end of the output.
     pub output: Offset,
     /// Output is being held back.
     pub held_back: bool,
+}
+
+impl Writers {
+    /// Looks at which of these processes have `sink` open. `stdin` is the program's own, which a
+    /// daemon may have inherited, and which makes no filter of it.
+    pub fn among(processes: &[Stat], sink: Option<FileId>, stdin: Option<FileId>) -> Writers {
+        let mut open: Vec<_> =
+            processes.iter().take(MAX_INSPECTED).map(|stat| os::open_files(stat.pid)).collect();
+        open.resize(processes.len(), None);
+        let has_writer =
+            |pipe| open.iter().flatten().flatten().any(|file| file.id == pipe && file.fd != 0);
+        let is_drying_up = |file: &OpenFile| {
+            file.fd == 0 && file.is_pipe && Some(file.id) != stdin && !has_writer(file.id)
+        };
+        let mut look = Writers::default();
+        for (stat, files) in processes.iter().zip(&open) {
+            if files.as_ref().is_none_or(|files| files.iter().any(|file| Some(file.id) == sink)) {
+                look.any = true;
+                look.busy |= stat.run == Run::Busy;
+                look.filtering |= files.iter().flatten().any(is_drying_up);
+            }
+        }
+        look
+    }
 }
 
 #[derive(Debug)]
@@ -55,7 +87,9 @@ impl Settling {
         }
         let pause = if look.held_back { MAX_PAUSE } else { now.since(self.began.0) / 2 };
         self.next = now + pause.clamp(MIN_PAUSE, MAX_PAUSE);
-        !look.any || now >= self.stirred.0 + QUIET || now >= self.began.0 + LONGEST
+        let (quiet, longest) =
+            if look.filtering { (FILTER_QUIET, FILTER_LONGEST) } else { (QUIET, LONGEST) };
+        !look.any || now >= self.stirred.0 + quiet || now >= self.began.0 + longest
     }
 }
 
@@ -63,7 +97,8 @@ impl Settling {
 mod tests {
     use super::*;
 
-    const ASLEEP: Writers = Writers { any: true, busy: false, output: Offset(0), held_back: false };
+    const ASLEEP: Writers =
+        Writers { any: true, busy: false, filtering: false, output: Offset(0), held_back: false };
 
     /// The tenths of a second that it takes.
     fn waited(look: impl Fn(u64) -> Writers) -> u64 {
@@ -82,6 +117,8 @@ mod tests {
         assert_eq!(waited(|_| ASLEEP), 1);
         assert_eq!(waited(|ms| Writers { busy: ms < 750, ..ASLEEP }), 8);
         assert_eq!(waited(|ms| Writers { output: Offset(ms), ..ASLEEP }), 20);
+        assert_eq!(waited(|_| Writers { filtering: true, ..ASLEEP }), 10);
+        assert_eq!(waited(|_| Writers { filtering: true, busy: true, ..ASLEEP }), 300);
     }
 
     #[test]

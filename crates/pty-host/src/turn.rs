@@ -90,6 +90,16 @@ impl ExitWatch {
         self.ended
     }
 
+    /// When it is next looked for, if nothing will announce its end.
+    pub fn next_check(&self) -> Option<Moment> {
+        (self.port.is_none() && !self.ended).then_some(self.check_at)
+    }
+
+    /// Has it looked for at once, if nothing will announce its end.
+    pub fn check_now(&mut self) {
+        self.check_at = Moment(0);
+    }
+
     /// The wait status of a process that has ended, without its parent's help.
     pub fn wait_status(&self) -> Option<i32> {
         let identity = self.identity.as_ref()?;

@@ -1,9 +1,16 @@
 //! Whom a declared status speaks for. It holds only while they run the program that said it.
 
+use std::time::Duration;
+
 use ptyhost_protocol::{Identity, Pid};
-use ptyhost_system::os;
 use ptyhost_system::process::{self, Stat};
+use ptyhost_system::{Moment, os};
 use serde::{Deserialize, Serialize};
+
+use crate::turn::Turn;
+
+/// How long after its report a hook is taken to have ended.
+const HOOK_TIME: Duration = Duration::from_millis(500);
 
 /// One process, as long as it does not exec.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,18 +47,21 @@ pub struct Speakers {
     subjects: Vec<Voice>,
     /// The sender's ancestors, nearest first. They are the program and its hook, not its work.
     ancestors: Vec<Voice>,
-    /// All of those are shells, so it is not yet known which are the hook.
-    unsettled: bool,
+    /// Those that may be the agent or its hook, and when the hook will have ended.
+    unsettled: Option<(Vec<Voice>, Moment)>,
 }
 
 impl Speakers {
     /// A report usually comes from a hook, which ends at once, under an agent, which may be under a
     /// wrapper. So it speaks for the foreground job's leader, and for the first process under that
     /// which is not a shell. `ancestors` are the sender's within the session, nearest first.
-    pub fn new(sender: Pid, ancestors: &[Stat], leader: Option<&Stat>) -> Speakers {
+    pub fn new(sender: Pid, ancestors: &[Stat], leader: Option<&Stat>, now: Moment) -> Speakers {
         let leads = |stat: &Stat| leader.is_some_and(|leader| leader.pid == stat.pid);
         let job = ancestors.iter().position(leads).map(|leader| &ancestors[..=leader]);
-        let agent = job.unwrap_or(ancestors).iter().rfind(|stat| !stat.is_shell());
+        let agent = job.unwrap_or(ancestors).iter().rfind(|stat| !stat.runs_shell());
+        // A shell under a program that is not one is a hook, however long it stays.
+        let may_be_agent = |stat: &&Stat| agent.is_none() || !stat.runs_shell();
+        let candidates = job.map(|job| job.iter().filter(may_be_agent).map(Voice::of).collect());
         let subjects: Vec<&Stat> = match (job, ancestors.first()) {
             (Some(job), _) => job.last().into_iter().chain(agent).collect(),
             // It was typed at a prompt, or comes from a job in the background.
@@ -64,18 +74,18 @@ impl Speakers {
         Speakers {
             subjects: subjects.into_iter().map(Voice::of).collect(),
             ancestors: ancestors.iter().map(Voice::of).collect(),
-            unsettled: job.is_some() && agent.is_none(),
+            unsettled: candidates.map(|candidates| (candidates, now + HOOK_TIME)),
         }
     }
 
-    /// Called once a hook would have ended: the nearest shell that is left is the one that spoke.
-    /// It says whether that was news.
-    pub fn settle(&mut self) -> bool {
-        let unsettled = std::mem::take(&mut self.unsettled);
-        if unsettled {
-            self.subjects.extend(self.ancestors.iter().find(|one| one.is_unchanged()).cloned());
-        }
-        unsettled
+    /// Once a hook would have ended, the nearest process that is left is the one that spoke, though
+    /// it be under a launcher. It says whether that has just been decided.
+    pub fn settle(&mut self, turn: &mut Turn) -> bool {
+        let Some((candidates, _)) = self.unsettled.take_if(|(_, at)| turn.is_due(*at)) else {
+            return false;
+        };
+        self.subjects.extend(candidates.into_iter().find(Voice::is_unchanged));
+        true
     }
 
     pub fn have_changed(&self) -> bool {

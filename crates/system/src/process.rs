@@ -1,8 +1,10 @@
 //! One process: who it is, and whether it is still there.
 
 use std::ffi::{OsStr, OsString};
-use std::os::fd::RawFd;
+use std::fs::File;
+use std::os::fd::{AsFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::sys::signal::Signal;
@@ -57,6 +59,29 @@ impl Actions {
     /// Whether it has a handler for this signal.
     pub fn catches(self, signal: Signal) -> bool {
         self.caught >> (signal as i32 - 1) & 1 == 1
+    }
+}
+
+/// One of a process's descriptors.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenFile {
+    /// Its number.
+    pub fd: RawFd,
+    /// Which file it is.
+    pub id: FileId,
+    /// Whether that is a pipe.
+    pub is_pipe: bool,
+}
+
+/// What tells a file from any other that is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct FileId(pub(crate) u64, pub(crate) u64);
+
+impl FileId {
+    /// The file that one of this process's descriptors leads to.
+    pub fn of(fd: impl AsFd) -> Option<FileId> {
+        let file = File::from(fd.as_fd().try_clone_to_owned().ok()?).metadata().ok()?;
+        Some(FileId(file.dev(), file.ino()))
     }
 }
 
@@ -151,6 +176,11 @@ impl Stat {
     /// Whether it has the name of a shell.
     pub fn is_shell(&self) -> bool {
         SHELLS.contains(&self.name.as_str())
+    }
+
+    /// Whether it is a shell, or a script that one runs, which has the script's name.
+    pub fn runs_shell(&self) -> bool {
+        self.names().iter().any(|name| SHELLS.contains(&name.as_str()))
     }
 
     /// Whether it is a shell that reads commands from a person. Such a shell ignores TTOU; where

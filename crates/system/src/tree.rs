@@ -122,6 +122,9 @@ impl Tree {
                 match host_folder(&stat) {
                     Some(folder) if *folder.id() == record.id => waiting.extend(children(&stat)),
                     Some(folder) => add_recorded(&folder, &mut nested),
+                    // A process that is exiting has no arguments left to be known by.
+                    None if stat.name.as_bytes() == PARENT_NAME.to_bytes()
+                        && os::arguments(pid).is_empty() => {}
                     None if stat.parent == keeper && is_from_nested(&stat, record) => {}
                     None => {
                         waiting.extend(children(&stat));

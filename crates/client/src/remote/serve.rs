@@ -5,6 +5,7 @@ use std::future::poll_fn;
 use std::io;
 use std::os::fd::AsFd;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use ptyhost_protocol::*;
@@ -19,6 +20,8 @@ use crate::{Client, Error, FleetEvent, Result};
 
 /// How much may wait in either direction before its source is no longer read.
 const MAX_WAITING: usize = 2 * CHUNK;
+/// How long requests are still passed on once nobody reads the answers.
+const LAST_WORDS: Duration = Duration::from_secs(2);
 
 struct Serving {
     client: Client,
@@ -53,7 +56,11 @@ pub async fn serve_bridge(client: Client) -> Result<()> {
         job: Job::None,
         relay,
     };
-    poll_fn(|cx| serving.poll(cx)).await
+    poll_fn(|cx| serving.poll(cx)).await?;
+    // A client that leaves in the middle of its output has said so last, which the host must hear.
+    tokio::time::timeout(LAST_WORDS, poll_fn(|cx| serving.poll_last_requests(cx)))
+        .await
+        .unwrap_or(Ok(()))
 }
 
 impl Serving {
@@ -92,6 +99,15 @@ impl Serving {
                 _ => return Poll::Pending,
             }
         }
+    }
+
+    fn poll_last_requests(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        while let Job::Session(_) = self.job
+            && let Some(request) = ready!(self.poll_request(cx))?
+        {
+            self.begin(request);
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Request>>> {

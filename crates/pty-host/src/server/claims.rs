@@ -10,7 +10,7 @@ use ptyhost_system::Moment;
 const PLACE_WAIT: Duration = Duration::from_secs(30);
 /// How long a host waits for a client whose link has dropped, if the output is only in its memory.
 const LINK_WAIT: Duration = Duration::from_secs(600);
-/// How long it waits for the previous server's clients, if they can read the rest from disk. They
+/// How long it waits for the previous server's clients, if none was in the middle of a read. They
 /// come back at once, or had finished just as that server died.
 const RETURN_WAIT: Duration = Duration::from_secs(2);
 /// How long a client that only searches or collects may hold the program or the host up.
@@ -62,7 +62,7 @@ pub struct Absentees(Vec<Absent>);
 
 impl Absentees {
     /// The clients that a new server is told to expect. `may_have_left` is for those of a previous
-    /// server that lose nothing if the host goes.
+    /// server that may have had all they came for.
     pub fn new(count: u64, place: Offset, now: Moment, may_have_left: bool) -> Absentees {
         let stay = if may_have_left { RETURN_WAIT } else { PLACE_WAIT };
         Absentees(

@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use bytes::BytesMut;
 use ptyhost_protocol::*;
-use ptyhost_system::{Moment, Port, process};
+use ptyhost_system::{Moment, Port, os, process};
 
 use super::claims::Present;
 use super::reader::Reader;
@@ -113,6 +113,17 @@ impl Client {
                 reader.lossless = false;
             }
         }
+    }
+
+    /// The claim that it leaves behind. A write to it may have failed before its last request was
+    /// read, which gave the claim up.
+    pub fn take_claim(&mut self) -> Option<Present> {
+        let present = self.claim.take()?;
+        let decoder = &mut self.peer.decoder;
+        decoder.buffer().reserve(os::unread_bytes(&self.port));
+        let _ = os::read_into(&self.port, decoder.buffer());
+        let mut last = std::iter::from_fn(|| decoder.decode().ok().flatten());
+        (!last.any(|request: Request| request == Request::Claim(None))).then_some(present)
     }
 
     /// Whether it stays for longer than one request takes.

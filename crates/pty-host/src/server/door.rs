@@ -86,7 +86,7 @@ impl Door {
         }
     }
 
-    /// If a connection waits, closes the oldest that is not a lasting one. Its client asks again.
+    /// If a connection waits, closes the oldest whose client can simply ask again.
     fn make_room(&mut self, turn: &mut Turn, clients: &mut [Client]) {
         let waits = self.port.poll_consume(turn.cx, |listener| {
             let waits = os::is_readable(listener);
@@ -95,9 +95,10 @@ impl Door {
         if !matches!(waits, Poll::Ready(Ok(true))) {
             return;
         }
-        let short = clients.iter_mut().filter(|client| !client.is_lasting());
+        let short =
+            clients.iter_mut().filter(|client| !client.is_lasting() && client.floor.is_none());
         let has_had_its_time = short.filter(|client| turn.now >= client.since + SHORT_STAY);
-        if let Some(oldest) = has_had_its_time.min_by_key(|one| (one.floor.is_some(), one.since)) {
+        if let Some(oldest) = has_had_its_time.min_by_key(|client| client.since) {
             oldest.gone = true;
         }
         self.retry_at = Some(turn.after(RETRY));

@@ -41,6 +41,8 @@ const LINGER: Duration = Duration::from_millis(500);
 const MEMORY_LINGER: Duration = Duration::from_secs(30);
 /// How often the loop turns while it is deliberately not reading, so that the keeper sees it alive.
 const PUSH_BACK_TURN: Duration = Duration::from_secs(1);
+/// What the shared page says when no reader has a place.
+const NO_PLACE: Offset = Offset(u64::MAX);
 /// The longest single sleep: the runtime's timer has a limit, and rules do not.
 const MAX_SLEEP: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -120,7 +122,8 @@ impl Server {
     fn new(session: Session, is_first: bool) -> Result<Server, Refusal> {
         let (count, place) =
             (session.page.get(Word::Readers), session.page.offset(Word::ReaderPlace));
-        let may_have_left = !is_first && session.record().recording == Recording::Disk;
+        let on_disk = session.record().recording == Recording::Disk;
+        let may_have_left = !is_first && on_disk && place == NO_PLACE;
         session.page.set(Word::Ready, 1);
         Ok(Server {
             door: Door::new(&session.kit.listener).doing("watch the socket")?,
@@ -180,7 +183,7 @@ impl Server {
         let mut viewer_left = false;
         for mut client in self.clients.extract_if(.., |client| client.gone) {
             self.session.rest_again();
-            if let Some(present) = client.claim.take() {
+            if let Some(present) = client.take_claim() {
                 self.absent.leave(present, turn.now, on_disk);
             }
             if let Feed::View(_) = client.feed {
@@ -212,7 +215,7 @@ impl Server {
         let places = self.clients.iter().filter_map(Client::lossless_place);
         let place = places.chain(self.absent.place()).min();
         let expected = self.clients.iter().filter(|client| client.is_expected_back()).count();
-        self.session.page.set(Word::ReaderPlace, place.unwrap_or(Offset(u64::MAX)).0);
+        self.session.page.set(Word::ReaderPlace, place.unwrap_or(NO_PLACE).0);
         self.session.page.set(Word::Readers, (expected + self.absent.count()) as u64);
         let viewers = || self.clients.iter().filter_map(Client::viewer);
         let oldest_mark = viewers().filter_map(|viewer| viewer.next_mark()).min();

@@ -106,7 +106,14 @@ impl Server {
             Request::Stop(request) => {
                 let by = client.pid;
                 if session.is_over() {
+                    // All that is left to stop is the wait for clients: those that may be out of
+                    // reach, and those that can read the rest from disk.
                     self.absent.give_up();
+                    let on_disk = session.record().recording == Recording::Disk;
+                    for client in &mut self.clients {
+                        client.gone |=
+                            client.claim.take_if(|own| on_disk || own.claim.remote).is_some();
+                    }
                 }
                 session.clients.queued_input |=
                     self.clients.iter().any(|client| client.has_queued_input());

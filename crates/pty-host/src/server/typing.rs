@@ -79,11 +79,11 @@ impl Keyboard {
             } else if !client.has_queued_input() {
                 continue;
             } else if client.viewer().is_some() {
-                // For another terminal it is as if the kernel had taken the input and dropped it.
-                while let Some(Typing::Bytes(input)) = client.peer.typing() {
-                    client.peer.wrote(input.data.len());
-                }
+                // More of its input is on its way, and must not arrive without its start. So it is
+                // told to drop the rest, and attaches again.
                 client.peer.acknowledge();
+                client.peer.send(Event::Discarded(true));
+                client.peer.close();
             } else {
                 let why = "another client interrupted the program, which dropped the input";
                 client.peer.refuse(ErrorCode::Refused.because(why));

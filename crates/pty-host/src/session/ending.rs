@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use ptyhost_protocol::{Cause, Coverage, End, Exit, Happening, Lifetime, MAX_LISTED, Process};
-use ptyhost_system::process::{Run, Stat};
-use ptyhost_system::{Moment, os, wall_clock};
+use ptyhost_system::process::{FileId, Stat};
+use ptyhost_system::{Moment, wall_clock};
 
 use super::Session;
 use crate::settling::{Settling, Writers};
@@ -98,14 +98,10 @@ impl Session {
         if !turn.is_due(settling.next()) {
             return false;
         }
-        let mut writers = processes(self);
-        writers.retain(|stat| os::may_write_to(stat.pid, &self.kit.far_side));
-        let look = Writers {
-            any: !writers.is_empty(),
-            busy: writers.iter().any(|stat| stat.run == Run::Busy),
-            output: self.journal.end(),
-            held_back: self.is_pushing_back(),
-        };
+        let (sink, stdin) = (FileId::of(&self.kit.far_side), self.saved.live.stdin);
+        let writers = Writers::among(&processes(self), sink, stdin);
+        let look =
+            Writers { output: self.journal.end(), held_back: self.is_pushing_back(), ..writers };
         let is_over = settling.is_over(turn.now, look);
         if !is_over {
             turn.wake_at(settling.next());

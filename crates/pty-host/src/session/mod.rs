@@ -202,6 +202,8 @@ impl Session {
 
     fn heard_from_keeper(&mut self) {
         self.probe.keeper_silent = false;
+        // It may have been the program's parent that spoke.
+        self.keeper.check_now();
         self.ending.look_again();
         if let Some((_, next)) = &mut self.sweep {
             *next = Moment(0);
@@ -215,6 +217,7 @@ impl Session {
         self.check_end(turn);
         self.advance_script(turn);
         self.resume_suspended(turn);
+        self.unsaved |= self.saved.live.signs.reporters.settle(turn);
         self.mind_home(turn);
         self.publish_deadline();
     }
@@ -308,7 +311,6 @@ impl Session {
         if !turn.fires(&mut self.rest.1) {
             return false;
         }
-        self.unsaved |= self.saved.live.signs.reporters.settle();
         self.glance_at_home(turn);
         self.checkpoint_at_rest();
         self.journal.free_buffer();

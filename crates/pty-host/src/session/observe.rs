@@ -97,7 +97,9 @@ impl Session {
             if !cooked {
                 self.catch_up();
             }
-            if call.listens || !cooked {
+            // Only a main thread's call is seen, so raw mode has to do for any other's.
+            let is_opaque = !os::shows_terminal_reads() || job.iter().any(|stat| stat.threads > 1);
+            if call.listens || (!cooked && is_opaque) {
                 self.saved.live.signs.doubted = None;
             }
             let prompt =

@@ -65,7 +65,9 @@ impl Session {
                 return;
             }
             left = left.saturating_sub(batch.bytes.max(1));
-            self.scan_batch(Moment::now());
+            if batch.bytes > 0 {
+                self.scan_batch(Moment::now());
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use ptyhost_protocol::{
 };
 use ptyhost_screen::{Finding, ProgramState, PromptMark, StatusRecord};
 use ptyhost_system::process::{self, Stat};
-use ptyhost_system::{Moment, wall_clock};
+use ptyhost_system::{Moment, os, wall_clock};
 
 use super::Session;
 use crate::saved::Signs;
@@ -130,18 +130,21 @@ impl Session {
             self.saved.live.signs.doubted = Some(now);
             return;
         };
+        // If it has not, the record came from a child of its that has since gone.
+        let may_have_printed = !os::has_never_written(leader.pid);
         let signs = &mut self.saved.live.signs;
         if signs.printers.first().is_some_and(|first| first.pid() == leader.pid) {
-            signs.doubted.take_if(|since| now >= *since + SURELY_LATER);
+            signs.doubted.take_if(|since| may_have_printed && now >= *since + SURELY_LATER);
         } else {
             signs.printers = vec![Voice::of(&leader)];
             // Output is read a moment after it was written, which is time enough for an exec.
-            self.saved.live.signs.doubted = (!self.runs_first_command(&leader)).then_some(now);
+            let is_sure = may_have_printed && self.runs_first_command(&leader);
+            self.saved.live.signs.doubted = (!is_sure).then_some(now);
         }
         let is_raw = || self.record().kind == Kind::Terminal && !self.is_cooked();
-        if self.saved.live.signs.printers.len() == 1 && leader.is_shell() && is_raw() {
+        if self.saved.live.signs.printers.len() == 1 && is_raw() && leader.runs_shell() {
             let mut job = self.tree().members.into_iter().filter(|stat| stat.group == leader.pid);
-            let wrapped = job.find(|stat| !stat.is_shell());
+            let wrapped = job.find(|stat| !stat.runs_shell());
             self.saved.live.signs.printers.extend(wrapped.as_ref().map(Voice::of));
         }
     }
@@ -205,7 +208,7 @@ impl Session {
         let leader = foreground.and_then(member).or_else(in_job);
         let signs = &mut self.saved.live.signs;
         signs.report = Some((declared, text));
-        signs.reporters = Speakers::new(sender, &ancestors, leader);
+        signs.reporters = Speakers::new(sender, &ancestors, leader, Moment::now());
         self.signs_changed();
     }
 

@@ -190,7 +190,9 @@ impl Session {
             .filter(|_| rules && !self.has_ended())
             .map(|parking| parking.next());
         let stop = live.stop.as_ref().map(|stop| stop.kill_at);
-        let deadline = [timed, park, stop].into_iter().flatten().min();
+        // Where the owner cannot be watched, the keeper cannot see its end either.
+        let look = self.owner.next_check().filter(|_| rules);
+        let deadline = [timed, park, stop, look].into_iter().flatten().min();
         let owner = self.record().owner.as_ref().filter(|_| rules && live.owner_gone.is_none());
         let (pid, start) =
             owner.map_or((0, 0), |owner| (owner.identity.pid.0.into(), owner.identity.start));

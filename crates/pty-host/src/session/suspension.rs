@@ -15,19 +15,24 @@ use super::Session;
 use crate::saved::Suspension;
 use crate::turn::Turn;
 
-/// How long a program may take to stop itself after the key, and how often that is checked.
+/// How long a program may take to stop itself after the key, and how often that is checked. The
+/// first check leaves a shell of another name the time to take the terminal back.
 const STOP_WAIT: Duration = Duration::from_secs(3);
-const CHECK: Duration = Duration::from_millis(20);
+const CHECK: Duration = Duration::from_millis(100);
 const CTRL_Z: u8 = 0x1a;
 /// What the key holds under the kitty protocol and under modifyOtherKeys.
 const ENCODED: [&[u8]; 2] = [b"[122;", b";122~"];
 
 impl Session {
-    /// The stopped processes of the program's own group, which no shell has control of.
-    fn stopped_with_program(&mut self) -> Vec<Stat> {
-        let program = self.record().program.as_ref().map(|program| program.pid);
-        let mut members = self.tree().members;
-        members.retain(|stat| stat.run == Run::Stopped && Some(stat.group) == program);
+    /// The stopped processes of the foreground job, unless a shell has control of that.
+    fn stopped_without_shell(&mut self) -> Vec<Stat> {
+        let (mut members, foreground) = (self.tree().members, self.foreground());
+        let member = |pid| members.iter().find(|stat| stat.pid == pid);
+        let starter = foreground.and_then(member).and_then(|leader| member(leader.parent));
+        let has_shell = starter.is_some_and(Stat::runs_shell);
+        members.retain(|stat| {
+            !has_shell && stat.run == Run::Stopped && Some(stat.group) == foreground
+        });
         members
     }
 
@@ -42,15 +47,15 @@ impl Session {
             }
             _ => typed.contains(&CTRL_Z),
         };
-        let program = self.record().program.as_ref().map(|program| program.pid);
-        if !may_suspend || self.foreground() != program {
+        if !may_suspend {
             return;
         }
         let spared = match self.saved.live.suspension.take() {
             Some(earlier) => earlier.spared,
-            None => self.stopped_with_program().iter().map(|stat| stat.pid).collect(),
+            None => self.stopped_without_shell().iter().map(|stat| stat.pid).collect(),
         };
         self.saved.live.suspension = Some(Suspension { until: now + STOP_WAIT, spared });
+        self.probe.suspension_check = now + CHECK;
         self.unsaved = true;
     }
 
@@ -65,7 +70,7 @@ impl Session {
             self.unsaved = true;
             return;
         };
-        let mut stopped = self.stopped_with_program();
+        let mut stopped = self.stopped_without_shell();
         stopped.retain(|stat| !suspension.spared.contains(&stat.pid));
         for stat in &stopped {
             let _ = os::send_signal(&stat.identity(), &[Signal::SIGCONT]);

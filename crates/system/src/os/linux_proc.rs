@@ -2,13 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::sync::LazyLock;
 
 use ptyhost_protocol::Pid;
 
-use crate::process::{Actions, Run, Stat, TerminalCall, TerminalWait};
+use crate::process::{Actions, FileId, OpenFile, Run, Stat, TerminalCall, TerminalWait};
 
 /// The boot and the pid namespace: containers share the one and not the other.
 pub fn boot() -> &'static str {
@@ -121,13 +121,26 @@ pub fn image(pid: Pid) -> u64 {
     read_short(&format!("/proc/{pid}/auxv"), &mut vector).map_or(0, crate::stable_hash)
 }
 
-/// Whether a process's stdout or stderr may be `output`, which is so if they cannot be seen.
-pub fn may_write_to(pid: Pid, output: &File) -> bool {
-    let Ok(output) = output.metadata() else { return true };
-    [1, 2].iter().any(|fd| match fs::metadata(format!("/proc/{pid}/fd/{fd}")) {
-        Ok(file) => (file.dev(), file.ino()) == (output.dev(), output.ino()),
-        Err(error) => error.kind() != io::ErrorKind::NotFound || stat(pid).is_none(),
-    })
+/// A process's lowest descriptors; `None` if they cannot be seen.
+pub fn open_files(pid: Pid) -> Option<Vec<OpenFile>> {
+    let open = |entry: fs::DirEntry| {
+        let (fd, file) =
+            (entry.file_name().to_str()?.parse().ok()?, fs::metadata(entry.path()).ok()?);
+        Some(OpenFile {
+            fd,
+            id: FileId(file.dev(), file.ino()),
+            is_pipe: file.file_type().is_fifo(),
+        })
+    };
+    Some(
+        fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().take(64).filter_map(open).collect(),
+    )
+}
+
+/// Whether a process is known never to have written anything itself, its children apart.
+pub fn has_never_written(pid: Pid) -> bool {
+    let counts = fs::read_to_string(format!("/proc/{pid}/task/{pid}/io"));
+    is_whole() && counts.is_ok_and(|counts| counts.lines().any(|line| line == "wchar: 0"))
 }
 
 /// Whether all of a process's user and group ids are this one's, so that its `stat` is whole.

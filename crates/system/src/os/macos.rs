@@ -12,7 +12,7 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 use nix::sys::signal::Signal;
 use ptyhost_protocol::{Identity, Pid};
 
-use crate::process::{self, Actions, Listener, Run, Stat, TerminalCall};
+use crate::process::{self, Actions, Listener, OpenFile, Run, Stat, TerminalCall};
 
 /// The highest signal number.
 pub(super) const LAST_SIGNAL: i32 = 31;
@@ -310,9 +310,14 @@ pub fn image(pid: Pid) -> u64 {
     crate::stable_hash(&arguments(pid))
 }
 
-/// Always `true`: other processes' descriptors are not looked at.
-pub fn may_write_to(_: Pid, _: &File) -> bool {
-    true
+/// Always `None`: other processes' descriptors are not looked at.
+pub fn open_files(_: Pid) -> Option<Vec<OpenFile>> {
+    None
+}
+
+/// Always `false`: writes are not counted.
+pub fn has_never_written(_: Pid) -> bool {
+    false
 }
 
 /// Whether a process runs as this user.

@@ -62,10 +62,10 @@ impl Folder {
         {
             lock.free(name, self.id());
         }
+        // After the files, since some disks need room to write over one.
+        let erased = first_text.map_or(Ok(()), |from| self.erase_from_shared_log(from));
         let entry = self.entry(name.as_ref(), Happening::Removed { reason: reason.to_owned() });
         let _ = self.dir().event_log().append(&entry);
-        // Last, since some disks need room to write over a file.
-        let erased = first_text.map_or(Ok(()), |from| self.erase_from_shared_log(from));
         erased.map(Some).doing("erase the session's text from the event log")
     }
 

@@ -385,7 +385,10 @@ fn output_that_two_servers_crashed_on_is_passed_over() {
     for _ in 0..2 {
         crash(&server);
         server = until("the next is in its replay", || {
-            let is_opening = |pid| world.read(&format!("/proc/{pid}/wchan")).contains("partner");
+            let is_opening = |pid| {
+                let place = world.read(&format!("/proc/{pid}/wchan"));
+                ["wait_for_partner", "fifo_open"].iter().any(|name| place.starts_with(name))
+            };
             let mut all = world.processes().into_iter();
             all.find(|stat| stat.name == "ptyhost-server" && is_opening(stat.pid))
         })

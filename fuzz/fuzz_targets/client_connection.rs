@@ -37,6 +37,7 @@ fuzz_target!(|input: &[u8]| {
                 view.input(typed, vec![b'x'; (amount * amount * 100) as usize].into());
             }
             2 => view.shown(Offset(amount << 12)),
+            3 if amount < 8 => view.discard((amount < 4).then_some(3)),
             3 => view.repaint(),
             4 => monitor.link_works(now),
             _ => {
@@ -60,7 +61,10 @@ fuzz_target!(|input: &[u8]| {
             }
         }
         for event in view.events.drain(..) {
-            if let ViewEvent::Ack(number) | ViewEvent::DeliveryUnknown(number) = event {
+            if let ViewEvent::Ack(number)
+            | ViewEvent::DeliveryUnknown(number)
+            | ViewEvent::Discarded(number) = event
+            {
                 assert!(number <= typed && settled.insert(number), "one input got two verdicts");
             }
         }

@@ -13,7 +13,7 @@ use ptyhost_protocol::*;
 use ptyhost_system::os::{self, Detachment};
 use ptyhost_system::process::FileId;
 use ptyhost_system::store::{Folder, is_named_by_host, machine};
-use ptyhost_system::{Doing, KEEPER_NAME, Moment, process, random_bits, wall_clock};
+use ptyhost_system::{Doing, KEEPER_NAME, Moment, SERVER_NAME, process, random_bits, wall_clock};
 
 use crate::keeper::Keeper;
 use crate::kit::{Kit, file};
@@ -89,17 +89,17 @@ fn begin(folder: &Folder) -> Result<Outcome, Refusal> {
 
 /// Gives the host its own umask and limits, and keeps the creator's for the program.
 fn take_over_settings(passed_on: Vec<OwnedFd>) -> Result<Detachment, Refusal> {
+    let under_own_number = |fd: OwnedFd| {
+        let number = fd.as_raw_fd();
+        (fd, number)
+    };
     let detachment = Detachment {
         umask: umask(Mode::from_bits_retain(0o077)).bits(),
         limits: [Resource::RLIMIT_NOFILE, Resource::RLIMIT_FSIZE]
             .into_iter()
             .filter_map(os::raise_limit)
             .collect(),
-        extra: passed_on
-            .into_iter()
-            .map(|fd| (fd.as_raw_fd(), fd))
-            .map(|(n, fd)| (fd, n))
-            .collect(),
+        extra: passed_on.into_iter().map(under_own_number).collect(),
         terminal: false,
     };
     let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).doing("read the limit on open files")?;
@@ -193,17 +193,14 @@ fn furnish(
     page.set(Word::OutputAt, record.created_at.millis());
     let written = folder.write_record(&record, false);
     written.doing(format_args!("write {}", folder.record_path().display()))?;
+    let listeners = os::listeners().unwrap_or_default();
     let live = Live {
         started: Moment::now(),
         no_record: spec.no_record,
         agent: program::link_agent(folder, spec),
         stdin: kit.input.as_ref().map_or_else(|| FileId::of(std::io::stdin()), FileId::of),
         awaits_viewer: order.is_viewed,
-        earlier_listeners: os::listeners()
-            .unwrap_or_default()
-            .iter()
-            .map(|one| one.socket)
-            .collect(),
+        earlier_listeners: listeners.iter().map(|listener| listener.socket).collect(),
         ..Live::default()
     };
     let saved = Saved { record, live };
@@ -219,6 +216,7 @@ fn start_processes(folder: Folder, prepared: Prepared) -> Result<(), Refusal> {
         Ok(Some(server)) => server,
         Ok(None) => crate::in_fork(|| {
             drop((program, notes));
+            os::set_process_name(SERVER_NAME);
             let _ = nix::unistd::setsid();
             match creator.see_through(&folder, &kit, page) {
                 Ok(watch) => server::run(folder, kit, Origin::First(watch)),

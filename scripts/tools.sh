@@ -39,7 +39,7 @@ need_conda() {
     shift
     if [ ! -d "$prefix/bin" ]; then
         command -v micromamba >/dev/null || { echo "install micromamba first, for $*" >&2 && return 1; }
-        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@"
+        micromamba create --yes --prefix "$prefix" --channel conda-forge "$@"
     fi
     PATH=$prefix/bin:$PATH
 }
@@ -50,7 +50,7 @@ build_static() (
     if [ "$1" != "$(uname -m)" ]; then
         debian=${1/x86_64/amd64}
         need "$1-linux-gnu-gcc:gcc-${1/_/-}-linux-gnu" "/usr/$1-linux-gnu/lib/libc.a:libc6-dev-${debian/aarch64/arm64}-cross" >&2
-        need_conda "$1" rust=1.96.0 "rust-std-$target=1.96.0" >&2
+        need_conda "$1" rust=1.94.0 "rust-std-$target=1.94.0" >&2
         linker=(--config "target.$target.linker='$1-linux-gnu-gcc'")
     fi
     shift

@@ -29,7 +29,8 @@ gives 0 ptyhost new tidy -- bash -c 'trap "sleep 0.3; echo tidied; exit" TERM; s
 gives 0 ptyhost wait tidy --for ready
 gives 0 ptyhost kill tidy --grace 1m
 says tidied ptyhost logs tidy
-gives 1 grep -qa 'sleep.999[8]' /proc/[0-9]*/cmdline
+# The host's own processes end meanwhile, so a file may be missing.
+! grep -qsa 'sleep.999[8]' /proc/[0-9]*/cmdline || fail "the daemon outlived the stop"
 echo "ok: a stop lets a clean-up finish, and finds a daemon"
 
 [ "$(ptyhost run -- seq 300000 | md5sum)" = "$(seq 300000 | md5sum)" ] || fail "a flood came through changed"

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use nix::sys::signal::Signal::{self, *};
+use ptyhost_client::protocol::AGENT_VARIABLE;
 use ptyhost_client::terminal::KeyScanner;
 use ptyhost_client::{
     Exit, Key, Liveness, Offset, Result, Session, State, View, ViewEvent, ViewOptions,
@@ -102,7 +103,7 @@ pub async fn attach_terminal(
     if let Some(inside) = &inside {
         session.refuse_cycle(inside).await?;
     }
-    let agent = std::env::var_os("SSH_AUTH_SOCK").filter(|_| !session.client().is_remote());
+    let agent = std::env::var_os(AGENT_VARIABLE).filter(|_| !session.client().is_remote());
     let keeps_size = !manner.shows && options.size.is_some();
     let size = if keeps_size { options.size } else { tty.size().or(options.size) };
     let read_only = options.read_only;

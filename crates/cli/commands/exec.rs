@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use nix::sys::signal::Signal;
 use ptyhost_client::protocol::{MAX_SCRIPT, ScriptId, ScriptState};
-use ptyhost_client::terminal::{is_inheritable, named_descriptors};
+use ptyhost_client::terminal::passed_descriptor;
 use ptyhost_client::{Error, LogPiece, Result, Spec};
 
 use super::{Code, Context, after_gaps};
@@ -54,7 +54,7 @@ impl Exec {
         }
         let paths: Vec<_> =
             self.script.iter().filter(|word| !word.contains(' ')).map(Into::into).collect();
-        if let Some(fd) = named_descriptors(&paths).into_iter().find(|&fd| is_inheritable(fd)) {
+        if let Some(fd) = passed_descriptor(&paths) {
             return Err(Error::usage(format!(
                 "the script names this command's descriptor {fd}, as `<(...)` does, which the \
                  shell does not have: quote the script"

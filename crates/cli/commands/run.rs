@@ -72,7 +72,7 @@ impl Run {
         };
         let is_answered = self.tty && std::io::stdout().is_terminal();
         let mut job = std::pin::pin!(attend(&session, input, context.json, is_answered));
-        loop {
+        let signal = loop {
             let signal = tokio::select! {
                 ended = &mut job => match ended {
                     Ok(Streamed { exit, has_gap }) => {
@@ -80,10 +80,7 @@ impl Run {
                         return Ok(after_gaps(job_code(exit.as_deref()), has_gap));
                     }
                     Err(Cut::Failed(error)) => return Err(error.code.because(goes_on(error.message))),
-                    Err(Cut::Left(signal)) => {
-                        print::note(goes_on(format!("got {signal}")));
-                        return Ok(128 + signal as Code);
-                    }
+                    Err(Cut::Left(signal)) => break signal,
                 },
                 signal = signals.next() => signal,
             };
@@ -94,10 +91,11 @@ impl Run {
                     .await
                     .is_err_and(|error| error.code != ErrorCode::Ended)
             {
-                print::note(goes_on(format!("got {signal}")));
-                return Ok(128 + signal as Code);
+                break signal;
             }
-        }
+        };
+        print::note(goes_on(format!("got {signal}")));
+        Ok(128 + signal as Code)
     }
 }
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ptyhost_protocol::*;
+use ptyhost_system::process;
 use ptyhost_system::store::StateDir;
-use ptyhost_system::{os, process};
 
 use crate::local::Local;
 use crate::remote::Remote;
@@ -97,8 +97,7 @@ impl Client {
             Machine::Local(local) => return local.start(spec, request).await,
             Machine::Remote(remote) => remote,
         };
-        let mut named = process::named_descriptors(&spec.command).into_iter();
-        if let Some(fd) = named.find(|&fd| os::is_inheritable(fd)) {
+        if let Some(fd) = process::passed_descriptor(&spec.command) {
             return Err(Error::usage(format!(
                 "the command names descriptor {fd}, as `<(...)` does, which cannot reach another \
                  machine: pass that input on stdin"

@@ -74,15 +74,12 @@ pub use wait::{Pattern, Wait, Waited};
 pub mod terminal {
     pub use ptyhost_screen::{KeyScanner, QueryFilter, Undo};
     pub use ptyhost_system::Port;
-    pub use ptyhost_system::os::{is_ignored, is_inheritable, raise_limit, terminal_size};
-    pub use ptyhost_system::process::named_descriptors;
+    pub use ptyhost_system::os::{is_ignored, raise_limit, terminal_size};
+    pub use ptyhost_system::process::passed_descriptor;
 }
 
 /// The variable that names the binary for new hosts and repairs.
 pub const BINARY_VARIABLE: &str = "PTYHOST_BIN";
-
-/// The variable that names a login's ssh agent.
-const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
 
 /// Does work that may take long, or wait for a lock, off the caller's executor.
 async fn blocking<T: Send + 'static>(

@@ -6,7 +6,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
-use ptyhost_protocol::{Claim, ClaimId, Claimed, ErrorCode, Event, Liveness, Offset, Request};
+use ptyhost_protocol::{
+    AGENT_VARIABLE, Claim, ClaimId, Claimed, ErrorCode, Event, Liveness, Offset, Request,
+};
 use ptyhost_system::random_bits;
 use tokio::time::Sleep;
 
@@ -87,7 +89,7 @@ impl Link {
     pub fn claim(&mut self, to: Claimed) {
         let id = self.claim.as_ref().map_or_else(|| ClaimId(random_bits()), |claim| claim.id);
         let remote = self.session.client().is_remote();
-        let agent = std::env::var_os(crate::AGENT_VARIABLE).filter(|_| !remote);
+        let agent = std::env::var_os(AGENT_VARIABLE).filter(|_| !remote);
         self.claim = Some(Claim { id, remote, to, agent });
         let _ = self.send(Request::Claim(self.claim.clone()));
     }

@@ -60,3 +60,6 @@ pub const INPUT_WINDOW: usize = 256 << 10;
 
 /// The variable that holds a session's id in its processes.
 pub const SESSION_VARIABLE: &str = "PTYHOST_SESSION";
+
+/// The variable that names a login's ssh agent.
+pub const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";

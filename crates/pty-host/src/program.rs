@@ -12,7 +12,9 @@ use std::process::{Command, Stdio};
 use nix::fcntl::OFlag;
 use nix::sys::termios::{InputFlags, SetArg, tcgetattr, tcsetattr};
 use portable_pty::PtySize;
-use ptyhost_protocol::{ErrorCode, Kind, Refusal, SESSION_VARIABLE, Size, Spec, Stdin};
+use ptyhost_protocol::{
+    AGENT_VARIABLE, ErrorCode, Kind, Refusal, SESSION_VARIABLE, Size, Spec, Stdin,
+};
 use ptyhost_system::os::{self, Detachment};
 use ptyhost_system::store::{DIR_VARIABLE, Folder};
 use ptyhost_system::{Doing, MARK_VARIABLE};
@@ -20,8 +22,6 @@ use ptyhost_system::{Doing, MARK_VARIABLE};
 use crate::kit::file;
 use crate::saved::Saved;
 use crate::session::dialect;
-
-const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
 
 /// Both ends of everything between the host and the program. See [`crate::kit::Kit`].
 pub struct Wiring {

@@ -86,7 +86,7 @@ impl FileId {
 }
 
 /// A TCP socket that listens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// Its port.
     pub port: u16,
@@ -263,6 +263,11 @@ pub fn named_descriptors(command: &[OsString]) -> Vec<RawFd> {
     }
     named.retain(|&fd| fd > 2);
     named
+}
+
+/// The first of those that this process has been given, and could pass on.
+pub fn passed_descriptor(command: &[OsString]) -> Option<RawFd> {
+    named_descriptors(command).into_iter().find(|&fd| os::is_inheritable(fd))
 }
 
 /// A process's arguments.

@@ -187,7 +187,7 @@ fn with_own_agent(mut request: Request) -> Request {
     if let Request::View(ViewOptions { agent, .. }) | Request::Claim(Some(Claim { agent, .. })) =
         &mut request
     {
-        *agent = std::env::var_os(crate::AGENT_VARIABLE);
+        *agent = std::env::var_os(AGENT_VARIABLE);
     }
     request
 }

@@ -21,7 +21,7 @@ use std::time::Duration;
 use claims::Absentees;
 use client::{Client, Feed};
 use door::Door;
-use ptyhost_protocol::{Happening, Offset, Recording, Refusal};
+use ptyhost_protocol::{Happening, Offset, Refusal};
 use ptyhost_system::store::Folder;
 use ptyhost_system::{Doing, Moment, SERVER_NAME, os};
 use tokio::time::{Instant, Sleep};
@@ -122,8 +122,7 @@ impl Server {
     fn new(session: Session, is_first: bool) -> Result<Server, Refusal> {
         let (count, place) =
             (session.page.get(Word::Readers), session.page.offset(Word::ReaderPlace));
-        let on_disk = session.record().recording == Recording::Disk;
-        let may_have_left = !is_first && on_disk && place == NO_PLACE;
+        let may_have_left = !is_first && session.is_on_disk() && place == NO_PLACE;
         session.page.set(Word::Ready, 1);
         Ok(Server {
             door: Door::new(&session.kit.listener).doing("watch the socket")?,
@@ -179,7 +178,7 @@ impl Server {
     }
 
     fn dismiss_clients(&mut self, turn: &mut Turn) {
-        let on_disk = self.is_on_disk();
+        let on_disk = self.session.is_on_disk();
         let mut viewer_left = false;
         for mut client in self.clients.extract_if(.., |client| client.gone) {
             self.session.rest_again();
@@ -196,10 +195,6 @@ impl Server {
         if viewer_left && let Some(agent) = agents.next_back() {
             self.session.follow_agent(agent);
         }
-    }
-
-    fn is_on_disk(&self) -> bool {
-        self.session.record().recording == Recording::Disk
     }
 
     /// Tells the session, and the next server, what the clients mean for it.
@@ -239,7 +234,7 @@ impl Server {
         let is_owed = self.clients.iter().any(Client::is_owed);
         let linger = match is_owed {
             _ if self.session.owes_result() => MEMORY_LINGER,
-            true if self.is_on_disk() => LINGER,
+            true if self.session.is_on_disk() => LINGER,
             true => MEMORY_LINGER,
             false => Duration::ZERO,
         };

@@ -109,7 +109,7 @@ impl Server {
                     // All that is left to stop is the wait for clients: those that may be out of
                     // reach, and those that can read the rest from disk.
                     self.absent.give_up();
-                    let on_disk = session.record().recording == Recording::Disk;
+                    let on_disk = session.is_on_disk();
                     for client in &mut self.clients {
                         client.gone |=
                             client.claim.take_if(|own| on_disk || own.claim.remote).is_some();

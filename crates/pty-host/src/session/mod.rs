@@ -179,6 +179,11 @@ impl Session {
         &self.saved.record
     }
 
+    /// Whether its output can still be read once the host has gone.
+    pub fn is_on_disk(&self) -> bool {
+        self.record().recording == Recording::Disk
+    }
+
     pub fn has_ended(&self) -> bool {
         self.saved.record.end.is_some()
     }

@@ -66,28 +66,19 @@ pub(super) fn kill(pid: Pid, signal: Signal) -> io::Result<()> {
     }
 }
 
-/// The descriptors that this process has open.
-pub fn open_descriptors() -> io::Result<Vec<RawFd>> {
-    let names = std::fs::read_dir(super::DESCRIPTOR_FOLDER)?.flatten().map(|file| file.file_name());
-    let listed: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
-    // The listing's own descriptor is among them, and closed by now.
-    Ok(listed.into_iter().filter(|&fd| descriptor_flags(fd).is_some()).collect())
-}
-
-fn descriptor_flags(fd: RawFd) -> Option<i32> {
-    // SAFETY: reading the flags of a closed descriptor only fails.
-    Some(unsafe { libc::fcntl(fd, libc::F_GETFD) }).filter(|&flags| flags >= 0)
-}
-
 /// Whether this descriptor is open, and would be in a program that this process runs.
 pub fn is_inheritable(fd: RawFd) -> bool {
-    descriptor_flags(fd).is_some_and(|flags| flags & libc::FD_CLOEXEC == 0)
+    // SAFETY: reading the flags of a closed descriptor only fails.
+    let flags = unsafe { libc::fcntl(fd, libc::F_GETFD) };
+    flags >= 0 && flags & libc::FD_CLOEXEC == 0
 }
 
 /// Takes every descriptor that the launcher left open, but the standard three.
 pub fn take_inherited() -> io::Result<Vec<OwnedFd>> {
-    let open = open_descriptors()?.into_iter();
-    open.filter(|&fd| fd > 2 && is_inheritable(fd)).map(adopt_inherited).collect()
+    let names = std::fs::read_dir(super::DESCRIPTOR_FOLDER)?.flatten().map(|file| file.file_name());
+    let listed = names.filter_map(|name| name.to_str()?.parse().ok());
+    // The listing's own descriptor is among them, and is not inheritable.
+    listed.filter(|&fd| fd > 2 && is_inheritable(fd)).map(adopt_inherited).collect()
 }
 
 /// A file in `folder` that has no name, and goes with its last descriptor.

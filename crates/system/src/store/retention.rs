@@ -151,11 +151,9 @@ pub fn is_out_of_room(error: &std::io::Error) -> bool {
 fn ended(folders: Vec<Folder>) -> Vec<(Timestamp, Folder)> {
     let dated = |folder: Folder| {
         let record = folder.read_record().ok();
-        let is_gone = |presence| match &record {
-            Some(record) => {
-                presence == Presence::Free && folder.liveness(record, presence) == Liveness::Gone
-            }
-            None => presence == Presence::Free,
+        let is_gone = |presence| {
+            presence == Presence::Free
+                && record.iter().all(|record| folder.liveness(record, presence) == Liveness::Gone)
         };
         folder.presence().is_ok_and(is_gone).then_some(())?;
         // If its end is not known, its folder's last change stands for that.

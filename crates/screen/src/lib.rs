@@ -16,45 +16,42 @@
 //! terminal.catch_up(&output, terminal.settled());
 //! assert_eq!(terminal.text(0, false, &Vec::new), "done\n");
 //! ```
+//!
+//! # The code
+//!
+//! Each module uses only those above it in this table.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `parse/` | Splits bytes into text, controls and escape sequences |
+//! | `grid/` | Cells, their styles, rows, and the history of rows |
+//! | `settings/` | Modes, character sets, colours and titles |
+//! | `model/` | The emulator: applies output to a grid and to settings |
+//! | `scan/` | Finds queries, reports and floods in output as it arrives |
+//! | `render/` | Writes repaints, the screen's text, replies to queries, and the undo |
+//! | `terminal.rs` | Runs the scanner and, behind it, the model |
+//! | `plain.rs` | Turns output into plain text, with no model |
+//! | `input/` | Encodes keys and pastes, and reads what a user's terminal sends |
 
-mod answer;
-mod cell;
-mod charset;
-mod csi;
-mod extras;
-mod filter;
-mod flood;
-mod history;
+mod grid;
 mod input;
 mod model;
-mod modes;
-mod paint;
-mod palette;
+mod parse;
 mod plain;
-mod query;
-mod record;
-mod reflow;
-mod repaint;
-mod scanner;
-mod skim;
-mod status;
-mod style;
+mod render;
+mod scan;
+mod settings;
 mod terminal;
-mod text;
-mod title;
-mod token;
-mod undo;
-mod unicode;
 
-pub use filter::QueryFilter;
-pub use history::Stored;
+pub use grid::history::Stored;
 pub use input::{Key, KeyError, KeyScanner, Scanned, is_typing, paste};
 pub use plain::Plain;
-pub use query::Query;
-pub use scanner::{Finding, Found, PromptMark};
-pub use status::{ProgramState, StatusRecord, StatusReport, StatusTree};
+pub use render::undo::Undo;
+pub use scan::filter::QueryFilter;
+pub use scan::query::Query;
+pub use scan::scanner::{Finding, Found, PromptMark};
+pub use scan::status::{ProgramState, StatusRecord, StatusReport, StatusTree};
 pub use terminal::{Checkpoint, Tape, Terminal};
-pub use undo::Undo;
 
 /// Appends formatted text to a `Vec<u8>`, which cannot fail.
 macro_rules! put {

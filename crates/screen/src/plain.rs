@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use ptyhost_protocol::Size;
 
-use crate::csi::Csi;
-use crate::token::{BS, FF, Sequence, Sink, Tokenizer, VT};
-use crate::unicode::{Chars, is_continuation, width};
+use crate::parse::csi::Csi;
+use crate::parse::token::{BS, FF, Sequence, Sink, Tokenizer, VT};
+use crate::parse::unicode::{Chars, is_continuation, width};
 
 /// A line that grows past this is given out in pieces, and can no longer be overwritten.
 const MAX_LINE_BYTES: usize = 1 << 20;

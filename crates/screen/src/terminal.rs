@@ -4,13 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ptyhost_protocol::{Cursor, InputModes, Offset, Size, Theme};
 
-use crate::flood::Flood;
-use crate::history::{self, History, Stored};
+use crate::grid::history::{self, History, Stored};
 use crate::model::Model;
-use crate::query::Query;
-use crate::scanner::{Found, Scanner};
-use crate::token::Tokenizer;
-use crate::{repaint, text};
+use crate::parse::token::Tokenizer;
+use crate::render::{repaint, text};
+use crate::scan::flood::Flood;
+use crate::scan::query::Query;
+use crate::scan::scanner::{Found, Scanner};
 
 /// The model catches up when this much that it must read is waiting.
 const MAX_BACKLOG: u64 = 64 << 10;

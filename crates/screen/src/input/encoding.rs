@@ -4,7 +4,7 @@ use ptyhost_protocol::InputModes;
 
 use super::RELEASE;
 use super::key::{ALT, BACKSPACE, CTRL, Code, ENTER, ESCAPE, Key, SHIFT, TAB};
-use crate::csi::Csi;
+use crate::parse::csi::Csi;
 
 // Kitty's flags.
 const DISAMBIGUATE: u8 = 1;

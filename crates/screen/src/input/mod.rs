@@ -9,8 +9,8 @@ use ptyhost_protocol::InputModes;
 pub use key::{Key, KeyError};
 pub use scanner::{KeyScanner, Scanned};
 
-use crate::csi::Csi;
-use crate::token::{BEL, ESC};
+use crate::parse::csi::Csi;
+use crate::parse::token::{BEL, ESC};
 
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use ptyhost_protocol::{InputModes, Theme};
 
 use super::{Key, PASTE_END, PASTE_START};
-use crate::csi::Csi;
-use crate::palette::parse_color;
-use crate::token::{BEL, DEL, ESC};
+use crate::parse::csi::Csi;
+use crate::parse::token::{BEL, DEL, ESC};
+use crate::settings::palette::parse_color;
 
 /// How long two bytes that may be a key with Alt are held, in case they begin a sequence.
 const SHORT_HOLD: Duration = Duration::from_millis(50);

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::Model;
-use crate::csi::Csi;
-use crate::modes::{APPLICATION_KEYPAD, ORIGIN};
-use crate::style::PenChange;
-use crate::token::{BS, DEL, FF, Sequence, Sink, VT};
-use crate::unicode::printable;
+use crate::grid::style::PenChange;
+use crate::parse::csi::Csi;
+use crate::parse::token::{BS, DEL, FF, Sequence, Sink, VT};
+use crate::parse::unicode::printable;
+use crate::settings::modes::{APPLICATION_KEYPAD, ORIGIN};
 
 /// A longer address in OSC 7 is cut.
 const MAX_DIRECTORY_BYTES: usize = 2048;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Model;
-use crate::cell::{Cell, Row};
-use crate::history::History;
+use crate::grid::cell::{Cell, Row};
+use crate::grid::history::History;
 
 impl Model {
     /// Scrolls the region by a row, which enters history if it leaves the top of the primary screen.

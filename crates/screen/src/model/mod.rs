@@ -10,14 +10,14 @@ use std::collections::VecDeque;
 
 use ptyhost_protocol::{Cursor, InputModes, Size};
 
-use crate::cell::{Cell, Row};
-use crate::charset::Charsets;
-use crate::extras::Extras;
-use crate::history::History;
-use crate::modes::{self, KittyStack, Modes};
-use crate::palette::Palette;
-use crate::style::Style;
-use crate::title::Titles;
+use crate::grid::cell::{Cell, Row};
+use crate::grid::extras::Extras;
+use crate::grid::history::History;
+use crate::grid::style::Style;
+use crate::settings::charset::Charsets;
+use crate::settings::modes::{self, KittyStack, Modes};
+use crate::settings::palette::Palette;
+use crate::settings::title::Titles;
 
 /// The distance between tab stops until a program sets its own.
 pub(crate) const TAB_WIDTH: usize = 8;

@@ -1,7 +1,7 @@
 //! Moving the cursor.
 
 use super::{Model, SavedCursor};
-use crate::modes::{ORIGIN, REVERSE_WRAP};
+use crate::settings::modes::{ORIGIN, REVERSE_WRAP};
 
 impl Model {
     /// The nearest row to `y` that the cursor may be on.

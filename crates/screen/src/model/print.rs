@@ -1,9 +1,9 @@
 //! Writing characters at the cursor.
 
 use super::Model;
-use crate::cell::Cell;
-use crate::modes::AUTOWRAP;
-use crate::unicode::{Chars, width};
+use crate::grid::cell::Cell;
+use crate::parse::unicode::{Chars, width};
+use crate::settings::modes::AUTOWRAP;
 
 /// At the start of a file, and nothing that a terminal shows.
 const BYTE_ORDER_MARK: char = '\u{feff}';

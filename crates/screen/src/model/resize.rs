@@ -4,10 +4,10 @@
 use ptyhost_protocol::Size;
 
 use super::{Model, Screen, TAB_WIDTH};
-use crate::cell::Row;
-use crate::record::records;
-use crate::reflow::Reflow;
-use crate::style::Style;
+use crate::grid::cell::Row;
+use crate::grid::record::records;
+use crate::grid::reflow::Reflow;
+use crate::grid::style::Style;
 
 /// The most rows that come back from history to be reflowed with the screen.
 const MAX_ROWS_TAKEN_BACK: usize = 1000;

@@ -2,11 +2,11 @@
 //!
 //! Rows past the terminal's height scroll the first ones into its own scrollback.
 
-use crate::cell::{Cell, Row};
-use crate::extras::Extras;
+use crate::grid::cell::{Cell, Row};
+use crate::grid::extras::Extras;
+use crate::grid::style::Style;
+use crate::parse::unicode::{ZERO_WIDTH_JOINER, is_doubtful};
 use crate::put;
-use crate::style::Style;
-use crate::unicode::{ZERO_WIDTH_JOINER, is_doubtful};
 
 pub(crate) struct Painter<'a> {
     out: &'a mut Vec<u8>,

@@ -6,13 +6,15 @@
 
 use std::ops::Range;
 
-use crate::cell::{Cell, Row};
-use crate::csi::Csi;
-use crate::extras::Extras;
-use crate::style::{PenChange, Style};
-use crate::token::{Sequence, Sink, Tokenizer, number};
-use crate::unicode::{Chars, width};
 use ptyhost_protocol::Size;
+
+use super::cell::{Cell, Row};
+use super::extras::Extras;
+use super::style::{PenChange, Style};
+use crate::parse::csi::Csi;
+use crate::parse::grammar::number;
+use crate::parse::token::{Sequence, Sink, Tokenizer};
+use crate::parse::unicode::{Chars, width};
 
 /// Appends the record of a row of a screen `cols` wide.
 pub(crate) fn encode(row: &Row, cols: usize, extras: &Extras, out: &mut Vec<u8>) {

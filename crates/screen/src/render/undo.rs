@@ -4,15 +4,16 @@ use std::ops::Range;
 
 use ptyhost_protocol::Size;
 
-use crate::charset::Charsets;
-use crate::csi::Csi;
 use crate::model::TAB_WIDTH;
-use crate::modes::{self, KittyStack, MAX_KITTY_DEPTH, Modes};
-use crate::palette::Palette;
+use crate::parse::csi::Csi;
+use crate::parse::grammar::split;
+use crate::parse::skim::Skimmed;
+use crate::parse::token::{Sequence, Sink, Skimmer, Tokenizer};
 use crate::put;
-use crate::skim::Skimmed;
-use crate::title::Titles;
-use crate::token::{Sequence, Sink, Skimmer, Tokenizer, split};
+use crate::settings::charset::Charsets;
+use crate::settings::modes::{self, KittyStack, MAX_KITTY_DEPTH, Modes};
+use crate::settings::palette::Palette;
+use crate::settings::title::Titles;
 
 /// Modes that the model does not have but some terminals do: side margins, grapheme clusters,
 /// resize reports and Windows' key records.

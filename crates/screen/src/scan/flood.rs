@@ -7,9 +7,9 @@
 
 use std::collections::VecDeque;
 
-use crate::csi::Csi;
-use crate::skim::Skimmed;
-use crate::style::PenChange;
+use crate::grid::style::PenChange;
+use crate::parse::csi::Csi;
+use crate::parse::skim::Skimmed;
 
 /// The bytes between two places that the model may jump to.
 const MARK_SPACING: u64 = 16 << 10;

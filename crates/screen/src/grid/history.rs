@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use memchr::{memchr_iter, memrchr, memrchr_iter};
 
-use crate::cell::Row;
-use crate::extras::Extras;
-use crate::record::{self, Record, records};
-use crate::reflow::Reflow;
-use crate::style::Style;
+use super::cell::Row;
+use super::extras::Extras;
+use super::record::{self, Record, records};
+use super::reflow::Reflow;
+use super::style::Style;
 
 /// The most rows that history keeps.
 pub(crate) const MAX_ROWS: usize = 10_000;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use ptyhost_protocol::Rgb;
 
+use crate::parse::grammar::number;
+use crate::parse::unicode::printable;
 use crate::put;
-use crate::token::number;
-use crate::unicode::printable;
 
 /// A longer description of a colour is cut.
 const MAX_SPEC_BYTES: usize = 64;

@@ -3,10 +3,10 @@
 //! Cells refer to these by number. Nothing counts references, which would slow every write;
 //! instead the owner of the cells has the unused entries collected now and then.
 
-use crate::cell::{Cell, Row};
-use crate::style::{MAX_LINK, Style};
-use crate::token::MAX_SEQUENCE;
-use crate::unicode::{printable, push_char};
+use super::cell::{Cell, Row};
+use super::style::{MAX_LINK, Style};
+use crate::parse::token::MAX_SEQUENCE;
+use crate::parse::unicode::{printable, push_char};
 
 /// Marks past this many bytes in one cell are dropped.
 const MAX_CLUSTER_BYTES: usize = 64;

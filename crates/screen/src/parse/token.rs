@@ -4,16 +4,12 @@
 //! sequence ends. A sequence takes effect whole or not at all: an unfinished one is kept as bytes
 //! and parsed again when more arrive.
 
-mod grammar;
-
 use std::ops::Range;
 
-use grammar::{Head, head, string, string_end, text_len};
-pub(crate) use grammar::{number, split};
-
-use crate::csi::Csi;
-use crate::skim::Skimmed;
-use crate::unicode::unfinished_len;
+use super::csi::Csi;
+use super::grammar::{Head, head, string, string_end, text_len};
+use super::skim::Skimmed;
+use super::unicode::unfinished_len;
 
 /// The longest sequence that is kept and understood. A longer one is passed over as it arrives.
 pub(crate) const MAX_SEQUENCE: usize = 4096;
@@ -25,8 +21,8 @@ pub(crate) const VT: u8 = 0x0b;
 pub(crate) const FF: u8 = 0x0c;
 pub(crate) const SO: u8 = 0x0e;
 pub(crate) const SI: u8 = 0x0f;
-const CAN: u8 = 0x18;
-const SUB: u8 = 0x1a;
+pub(super) const CAN: u8 = 0x18;
+pub(super) const SUB: u8 = 0x1a;
 pub(crate) const ESC: u8 = 0x1b;
 pub(crate) const DEL: u8 = 0x7f;
 /// In UTF-8, the first byte of the C1 controls, and of U+00A0 to U+00BF.

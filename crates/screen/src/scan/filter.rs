@@ -3,9 +3,9 @@
 
 use ptyhost_protocol::Offset;
 
-use crate::flood::Flood;
-use crate::scanner::{Finding, Scanner};
-use crate::token::Tokenizer;
+use super::flood::Flood;
+use super::scanner::{Finding, Scanner};
+use crate::parse::token::Tokenizer;
 
 /// Takes the queries out of output that may be split anywhere.
 pub struct QueryFilter {

@@ -1,6 +1,6 @@
 //! Breaks lines again at another width, a row at a time.
 
-use crate::cell::{Cell, Row};
+use super::cell::{Cell, Row};
 
 pub(crate) struct Reflow {
     cols: usize,

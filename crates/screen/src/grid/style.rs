@@ -1,6 +1,6 @@
 //! Colours and attributes: reading them from SGR sequences, and writing them back.
 
-use crate::csi::Csi;
+use crate::parse::csi::Csi;
 
 // A style and a character share one 128-bit word; the character has the bits below `BOLD`.
 const BOLD: u128 = 1 << 24;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::style::Style;
+use super::style::Style;
 
 /// The character, or the number of a cluster. Zero in a cell that was erased or never written.
 const CONTENT: u128 = (1 << 21) - 1;

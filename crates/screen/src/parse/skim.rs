@@ -5,8 +5,8 @@
 
 use memchr::{memrchr, memrchr_iter};
 
-use crate::csi::Csi;
-use crate::token::{BEL, C1_LEAD, ENQ, ESC, SI, SO};
+use super::csi::Csi;
+use super::token::{BEL, C1_LEAD, ENQ, ESC, SI, SO};
 
 /// The most that is skimmed at once, so that one move of the cursor taints no more than this.
 const MAX_SKIM: usize = 8 << 10;

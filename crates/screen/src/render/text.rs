@@ -1,10 +1,10 @@
 //! The screen as lines of text.
 
-use crate::cell::{Cell, Row};
-use crate::extras::Extras;
-use crate::history::Stored;
+use crate::grid::cell::{Cell, Row};
+use crate::grid::extras::Extras;
+use crate::grid::history::Stored;
+use crate::grid::style::Style;
 use crate::model::Model;
-use crate::style::Style;
 
 /// The last `history` rows of history, then the screen that is shown; with its styles if `ansi`.
 pub(crate) fn text(model: &Model, history: usize, ansi: bool, stored: Stored<'_>) -> String {

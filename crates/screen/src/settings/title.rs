@@ -1,8 +1,8 @@
 //! The window's title and the icon's name, each with the stack that programs save it on.
 
-use crate::csi::Csi;
+use crate::parse::csi::Csi;
+use crate::parse::unicode::printable;
 use crate::put;
-use crate::unicode::printable;
 
 /// A longer title is cut.
 const MAX_TITLE_BYTES: usize = 1024;

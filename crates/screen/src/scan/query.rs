@@ -1,8 +1,9 @@
 //! Tells the sequences that make a terminal reply from all others.
 
-use crate::csi::Csi;
-use crate::palette::{self, Slot};
-use crate::token::{Sequence, split};
+use crate::parse::csi::Csi;
+use crate::parse::grammar::split;
+use crate::parse::token::Sequence;
+use crate::settings::palette::{self, Slot};
 
 /// A question that a program put to its terminal. [`Terminal::answer`] gives the reply.
 ///

@@ -2,11 +2,11 @@
 
 use ptyhost_protocol::{Rgb, Theme};
 
+use crate::grid::style::Style;
 use crate::model::Model;
-use crate::palette::{self, Slot};
 use crate::put;
-use crate::query::Question;
-use crate::style::Style;
+use crate::scan::query::Question;
+use crate::settings::palette::{self, Slot};
 
 /// What is assumed until a real terminal has told us of itself.
 const DEFAULT_FOREGROUND: Rgb = Rgb(229, 229, 229);

@@ -1,6 +1,6 @@
 //! The modes of a terminal, shared by the model, which replays them, and the undo tracker.
 
-use crate::csi::Csi;
+use crate::parse::csi::Csi;
 use crate::put;
 
 pub(crate) const APPLICATION_CURSOR: u16 = 1;

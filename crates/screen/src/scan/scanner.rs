@@ -6,13 +6,14 @@ use base64::Engine;
 use ptyhost_protocol::Offset;
 use serde::{Deserialize, Serialize};
 
-use crate::csi::Csi;
-use crate::flood::Flood;
-use crate::query::Query;
-use crate::skim::Skimmed;
-use crate::status::{BASE64, StatusReport};
-use crate::token::{BEL, ENQ, SI, SO, Sequence, Sink, Skimmer, number, split};
-use crate::unicode::printable;
+use super::flood::Flood;
+use super::query::Query;
+use super::status::{BASE64, StatusReport};
+use crate::parse::csi::Csi;
+use crate::parse::grammar::{number, split};
+use crate::parse::skim::Skimmed;
+use crate::parse::token::{BEL, ENQ, SI, SO, Sequence, Sink, Skimmer};
+use crate::parse::unicode::printable;
 
 /// The text of a notification is cut to this.
 const MAX_NOTIFICATION_BYTES: usize = 512;

@@ -1,6 +1,6 @@
 //! The four character sets that a program can designate, and which of them is in use.
 
-use crate::token::{ESC, SI, SO};
+use crate::parse::token::{ESC, SI, SO};
 
 const ASCII: u8 = b'B';
 const GRAPHICS: u8 = b'0';

@@ -1,8 +1,8 @@
 //! Where each kind of token ends.
 
-use super::{BEL, C1_LEAD, CAN, DEL, ESC, MAX_SEQUENCE, SUB, Sequence};
-use crate::csi::SEVERAL;
-use crate::unicode::{char_len, is_continuation, printable};
+use super::csi::SEVERAL;
+use super::token::{BEL, C1_LEAD, CAN, DEL, ESC, MAX_SEQUENCE, SUB, Sequence};
+use super::unicode::{char_len, is_continuation, printable};
 
 /// A sequence up to its final byte, which for a string is only the introducer.
 pub(super) enum Head {

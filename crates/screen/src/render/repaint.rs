@@ -2,14 +2,14 @@
 
 use ptyhost_protocol::Size;
 
-use crate::cell::{Cell, Row};
-use crate::charset::Charsets;
-use crate::history::Stored;
+use super::paint::Painter;
+use crate::grid::cell::{Cell, Row};
+use crate::grid::history::Stored;
+use crate::grid::style::Style;
 use crate::model::{Model, SavedCursor, Screen};
-use crate::modes::{self, Modes};
-use crate::paint::Painter;
 use crate::put;
-use crate::style::Style;
+use crate::settings::charset::Charsets;
+use crate::settings::modes::{self, Modes};
 
 /// Homes and erases. Unlike ED 2, few terminals take this as a cue to add to their scrollback.
 const CLEAR: &[u8] = b"\x1b[H\x1b[J";

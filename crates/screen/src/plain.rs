@@ -51,8 +51,8 @@ impl Plain {
     pub fn flush(&mut self, text: &mut String) {
         let line = self.line.whole().into_owned();
         if !line.is_empty() {
-            push_lossy(&news(&self.line.given, &line), text);
-            self.line.given = line;
+            push_lossy(&unflushed_part(&self.line.flushed, &line), text);
+            self.line.flushed = line;
         }
     }
 
@@ -69,9 +69,9 @@ fn push_lossy(bytes: &[u8], text: &mut String) {
     }
 }
 
-/// What a reader who has `given` needs to have `line`.
-fn news(given: &[u8], line: &[u8]) -> Vec<u8> {
-    match line.strip_prefix(given) {
+/// What a reader who has `flushed` needs to have `line`.
+fn unflushed_part(flushed: &[u8], line: &[u8]) -> Vec<u8> {
+    match line.strip_prefix(flushed) {
         Some(rest) => rest.to_vec(),
         None if line.is_empty() => Vec::new(),
         None => [b"\n", line].concat(),
@@ -87,9 +87,9 @@ struct Line {
     /// The rest of this line, last byte first.
     after: Vec<u8>,
     /// A carriage return that has not been acted on, because a line feed usually follows.
-    returned: bool,
+    pending_return: bool,
     /// This line as it was last flushed.
-    given: Vec<u8>,
+    flushed: Vec<u8>,
 }
 
 impl Line {
@@ -106,46 +106,46 @@ impl Line {
         if !self.after.is_empty() {
             self.bytes.extend(self.after.drain(..).rev());
         }
-        if !self.given.is_empty() {
+        if !self.flushed.is_empty() {
             let line = self.bytes.split_off(self.start);
-            self.bytes.extend(news(&std::mem::take(&mut self.given), &line));
+            self.bytes.extend(unflushed_part(&std::mem::take(&mut self.flushed), &line));
         }
         self.bytes.extend_from_slice(ending);
-        (self.start, self.returned) = (self.bytes.len(), false);
+        (self.start, self.pending_return) = (self.bytes.len(), false);
     }
 
     #[inline]
-    fn settle_return(&mut self) {
-        if std::mem::take(&mut self.returned) {
+    fn apply_return(&mut self) {
+        if std::mem::take(&mut self.pending_return) {
             self.after.extend(self.bytes.drain(self.start..).rev());
         }
     }
 
     /// Takes off the character after the cursor, with its marks, and returns its width. It goes
     /// before the cursor if `keep`.
-    fn pass(&mut self, keep: bool) -> Option<usize> {
-        let mut passed = None;
+    fn take_char(&mut self, keep: bool) -> Option<usize> {
+        let mut taken_width = None;
         while !self.after.is_empty() {
             let mut bytes = [0; 4];
             let rest = self.after.iter().rev().skip(1).take(3);
             let len = 1 + rest.take_while(|byte| is_continuation(**byte)).count();
             bytes.iter_mut().zip(self.after.iter().rev().take(len)).for_each(|(to, b)| *to = *b);
-            let width = cells(&bytes[..len]);
-            if width > 0 && passed.is_some() {
+            let width = text_width(&bytes[..len]);
+            if width > 0 && taken_width.is_some() {
                 break;
             }
-            passed = passed.or(Some(width.max(1)));
+            taken_width = taken_width.or(Some(width.max(1)));
             self.after.truncate(self.after.len() - len);
             self.bytes.extend_from_slice(&bytes[..if keep { len } else { 0 }]);
         }
-        passed
+        taken_width
     }
 
     /// Removes `count` cells after the cursor and returns how many there were.
     fn remove(&mut self, count: usize) -> usize {
         let mut removed = 0;
         while removed < count
-            && let Some(width) = self.pass(false)
+            && let Some(width) = self.take_char(false)
         {
             removed += width;
         }
@@ -159,7 +159,7 @@ impl Line {
     fn forward(&mut self, count: usize) {
         let mut moved = 0;
         while moved < count
-            && let Some(width) = self.pass(true)
+            && let Some(width) = self.take_char(true)
         {
             moved += width;
         }
@@ -175,7 +175,7 @@ impl Line {
                 break;
             }
             let len = line.iter().rev().take(4).position(|b| !is_continuation(*b)).unwrap_or(0) + 1;
-            moved += cells(&line[line.len() - len..]);
+            moved += text_width(&line[line.len() - len..]);
             self.after.extend(self.bytes.drain(self.bytes.len() - len..).rev());
         }
     }
@@ -183,12 +183,12 @@ impl Line {
     fn edit(&mut self, csi: &Csi) {
         let count = csi.count(0).min(MAX_MOVE);
         if csi.last == b'G' {
-            self.returned = true;
+            self.pending_return = true;
             if count == 1 {
                 return;
             }
         }
-        self.settle_return();
+        self.apply_return();
         match (csi.last, csi.param(0)) {
             (b'C', _) => self.forward(count),
             (b'D', _) => self.back(count),
@@ -201,7 +201,7 @@ impl Line {
             (b'K', 1) => {
                 let removed = self.remove(1);
                 let indent =
-                    if self.after.is_empty() { 0 } else { cells(&self.bytes[self.start..]) };
+                    if self.after.is_empty() { 0 } else { text_width(&self.bytes[self.start..]) };
                 self.bytes.truncate(self.start);
                 if !self.after.is_empty() {
                     self.bytes.resize(self.start + indent.min(MAX_MOVE), b' ');
@@ -218,16 +218,16 @@ impl Line {
 }
 
 /// The width of some text. What is not UTF-8 is shown as one character.
-fn cells(text: &[u8]) -> usize {
+fn text_width(text: &[u8]) -> usize {
     Chars(text).map(width).reduce(|sum, width| sum + width).unwrap_or(text.len().min(1))
 }
 
 impl Sink for Line {
     #[inline(always)]
     fn text(&mut self, text: &[u8]) {
-        self.settle_return();
+        self.apply_return();
         if !self.after.is_empty() {
-            self.remove(cells(text));
+            self.remove(text_width(text));
         }
         self.bytes.extend_from_slice(text);
     }
@@ -235,10 +235,10 @@ impl Sink for Line {
     #[inline(always)]
     fn control(&mut self, byte: u8, _: u64) {
         match byte {
-            b'\r' => self.returned = true,
+            b'\r' => self.pending_return = true,
             b'\n' | VT | FF => self.finish(b"\n"),
             b'\t' => self.text(b"\t"),
-            BS if !self.returned => self.back(1),
+            BS if !self.pending_return => self.back(1),
             _ => {}
         }
     }

@@ -15,9 +15,9 @@ use crate::scan::scanner::{Found, Scanner};
 /// The model catches up when this much that it must read is waiting.
 const MAX_BACKLOG: u64 = 64 << 10;
 /// The host catches up at least this often, so a flood with too few lines in it is never skipped.
-const LONGEST_WAIT: u64 = 8 << 20;
+const MAX_CATCH_UP_GAP: u64 = 8 << 20;
 /// The most output that is played again to count the rows that a viewer missed.
-const LONGEST_RECOUNT: u64 = 256 << 10;
+const MAX_RECOUNT_BYTES: u64 = 256 << 10;
 /// The bytes read from the tape at a time.
 const READ_SIZE: u64 = 64 << 10;
 
@@ -57,7 +57,7 @@ pub struct Terminal {
     scanner: Tokenizer,
     flood: Flood,
     /// The place after the last carriage return that was scanned.
-    returned_at: u64,
+    last_return_end: u64,
     reader: Tokenizer,
     model: Model,
     /// Kept apart from the model, to build a new one if it fails.
@@ -75,7 +75,7 @@ impl Terminal {
         Terminal {
             scanner: Tokenizer::new(at.0, None),
             flood: Flood::new(at.0),
-            returned_at: 0,
+            last_return_end: 0,
             reader: Tokenizer::new(at.0, None),
             model: Model::new(size, newline),
             size,
@@ -87,9 +87,9 @@ impl Terminal {
     pub fn restore(state: &[u8], size: Size, at: Offset, newline: bool) -> Terminal {
         let mut terminal = Terminal::new(size, at, newline);
         let mut tokenizer = Tokenizer::default();
-        terminal.contain(|terminal| tokenizer.feed(state, &mut terminal.model));
-        terminal.scanner = Tokenizer::new(at.0, tokenizer.inside());
-        terminal.reader = Tokenizer::new(at.0, tokenizer.inside());
+        terminal.catch_panic(|terminal| tokenizer.feed(state, &mut terminal.model));
+        terminal.scanner = Tokenizer::new(at.0, tokenizer.open_kind());
+        terminal.reader = Tokenizer::new(at.0, tokenizer.open_kind());
         terminal.model.history = History::stored_elsewhere();
         terminal
     }
@@ -104,13 +104,13 @@ impl Terminal {
     pub fn scan(&mut self, bytes: &[u8], found: &mut Vec<Found>) {
         let mut scanner = Scanner {
             flood: &mut self.flood,
-            earlier: found.len(),
+            earlier_findings: found.len(),
             found,
             newline: self.model.always_newline,
-            returned_at: self.returned_at,
+            last_return_end: self.last_return_end,
         };
         self.scanner.skim(bytes, &mut scanner);
-        self.returned_at = scanner.returned_at;
+        self.last_return_end = scanner.last_return_end;
     }
 
     /// The end of what has been scanned.
@@ -135,8 +135,9 @@ impl Terminal {
         if run_len > MAX_BACKLOG || run_start.saturating_sub(modelled) > MAX_BACKLOG {
             self.catch_up(tape, Offset(run_start));
         }
-        let too_few_lines = lines.saturating_mul(LONGEST_WAIT) / run_len.max(1) < self.lines_kept();
-        if run_len > MAX_BACKLOG && (too_few_lines || !self.model.scrolls_freely()) {
+        let too_few_lines =
+            lines.saturating_mul(MAX_CATCH_UP_GAP) / run_len.max(1) < self.lines_kept();
+        if run_len > MAX_BACKLOG && (too_few_lines || !self.model.can_skip_flood()) {
             self.catch_up(tape, Offset(settled));
         }
     }
@@ -153,7 +154,7 @@ impl Terminal {
         if to <= self.reader.settled() {
             return;
         }
-        if !self.contain(|terminal| terminal.advance(tape, to)) {
+        if !self.catch_panic(|terminal| terminal.advance(tape, to)) {
             self.resume_at(to);
         }
         self.flood.forget(self.reader.settled());
@@ -163,7 +164,7 @@ impl Terminal {
         let mut buffer = vec![0; (to - self.reader.fed()).min(READ_SIZE) as usize];
         while let Some(skip) = self.flood.next_skip(self.reader.fed(), to, self.lines_kept()) {
             self.read(tape, skip.from, &mut buffer);
-            if self.model.scrolls_freely() {
+            if self.model.can_skip_flood() {
                 self.model.pen = skip.pen.apply(self.model.pen);
                 (self.model.screen.x, self.model.just_printed) = (0, false);
                 if !self.model.on_alternate() {
@@ -201,7 +202,7 @@ impl Terminal {
     }
 
     /// Runs `work`. If it panics, the screen starts again blank, and the result is false.
-    fn contain(&mut self, work: impl FnOnce(&mut Terminal)) -> bool {
+    fn catch_panic(&mut self, work: impl FnOnce(&mut Terminal)) -> bool {
         let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(self))) else { return true };
         let message = panic.downcast_ref::<&str>().map(|text| text.to_string());
         let message = message.or_else(|| panic.downcast_ref::<String>().cloned());
@@ -234,7 +235,7 @@ impl Terminal {
     pub fn resize(&mut self, size: Size) {
         if let Some(size) = size.usable() {
             self.size = size;
-            self.contain(|terminal| terminal.model.resize(size));
+            self.catch_panic(|terminal| terminal.model.resize(size));
         }
     }
 
@@ -270,7 +271,7 @@ impl Terminal {
     /// The screen at `from` is no longer known, so the output is played again with the cursor on
     /// the last row. After a cleared screen, that counts up to a screenful too many.
     pub fn scrolled_since(&self, tape: &dyn Tape, from: Offset) -> u64 {
-        let from = from.max(self.modelled().back(LONGEST_RECOUNT));
+        let from = from.max(self.modelled().back(MAX_RECOUNT_BYTES));
         let (mut missed, mut read) = (vec![0; self.modelled().since(from) as usize], 0);
         while let more @ 1.. = tape.read_at(from + read, &mut missed[read..]) {
             read += more;
@@ -293,7 +294,7 @@ impl Terminal {
     pub fn repaint(&self, history: usize, stored: Stored<'_>) -> Vec<u8> {
         let mut out = repaint::repaint(&self.model, history, stored);
         if let Some(kind) = self.reader.overlong() {
-            out.extend_from_slice(kind.opener());
+            out.extend_from_slice(kind.ignored_start());
         }
         out
     }

@@ -31,12 +31,12 @@ impl Cell {
 
     /// What `pen` leaves in the last column when a wide character does not fit there.
     pub fn padding(pen: Style) -> Cell {
-        if pen.marks_spaces() { Cell::new(' ', false, pen) } else { Cell::erased(pen) }
+        if pen.shows_on_spaces() { Cell::new(' ', false, pen) } else { Cell::erased(pen) }
     }
 
     /// Whether this is the [`Cell::padding`] that `next` would leave. Links are not told apart, since
     /// each row of history numbers its own.
-    pub fn pads(self, next: Cell) -> bool {
+    pub fn is_padding_for(self, next: Cell) -> bool {
         let padding = Cell::padding(next.style());
         let unnumbered = |cell: Cell| Style(cell.0).with_link(cell.style().link().min(1));
         next.is_wide() && unnumbered(self) == unnumbered(padding)
@@ -44,7 +44,7 @@ impl Cell {
 
     /// What is left of a wide character when `pen` writes over its other half.
     #[inline]
-    fn orphan(pen: Style) -> Cell {
+    fn leftover_half(pen: Style) -> Cell {
         if pen == pen.background() { Cell::erased(pen) } else { Cell::new(' ', false, pen) }
     }
 
@@ -156,9 +156,9 @@ impl Row {
             return self.cells.extend(cells);
         }
         let end = col + cells.len();
-        self.sever(col, pen);
+        self.clear_wide_across(col, pen);
         if end < self.cells.len() {
-            self.sever(end, pen);
+            self.clear_wide_across(end, pen);
             self.cells[col..end].iter_mut().zip(cells).for_each(|(slot, cell)| *slot = cell);
         } else {
             self.cells.resize(col, Cell::EMPTY);
@@ -168,9 +168,9 @@ impl Row {
 
     /// Removes a wide character that lies across the left edge of `col`.
     #[inline]
-    pub fn sever(&mut self, col: usize, pen: Style) {
+    pub fn clear_wide_across(&mut self, col: usize, pen: Style) {
         if self.get(col).is_tail() {
-            self.cells[col - 1..=col].fill(Cell::orphan(pen));
+            self.cells[col - 1..=col].fill(Cell::leftover_half(pen));
         }
     }
 
@@ -178,7 +178,7 @@ impl Row {
     pub fn erase(&mut self, cols: Range<usize>, pen: Style) {
         let blank = Cell::erased(pen);
         if blank == Cell::EMPTY && cols.end >= self.cells.len() {
-            self.sever(cols.start, Style::PLAIN);
+            self.clear_wide_across(cols.start, Style::PLAIN);
             self.cells.truncate(cols.start);
         } else if !cols.is_empty() {
             self.write(cols.start, std::iter::repeat_n(blank, cols.len()), pen.background());
@@ -197,7 +197,7 @@ impl Row {
     pub fn insert(&mut self, col: usize, count: usize, pen: Style, width: usize) {
         if self.get(col).is_tail() {
             // The right half moves on, and keeps its looks.
-            let halves = [Cell::orphan(pen), Cell::orphan(self.cells[col].style())];
+            let halves = [Cell::leftover_half(pen), Cell::leftover_half(self.cells[col].style())];
             self.cells[col - 1..=col].copy_from_slice(&halves);
         }
         self.cells.resize(self.cells.len().max(col), Cell::EMPTY);
@@ -208,8 +208,8 @@ impl Row {
     /// Closes up `count` cells at `col`, bringing in erased ones at `width`.
     pub fn delete(&mut self, col: usize, count: usize, pen: Style, width: usize) {
         let end = (col + count).min(width);
-        self.sever(col, pen.background());
-        self.sever(end, pen.background());
+        self.clear_wide_across(col, pen.background());
+        self.clear_wide_across(end, pen.background());
         let len = self.cells.len();
         self.cells.drain(col.min(len)..end.min(len));
         self.erase(width - (end - col)..width, pen);
@@ -217,7 +217,7 @@ impl Row {
 
     /// Drops the cells from `width` on.
     pub fn cut(&mut self, width: usize, pen: Style) {
-        self.sever(width, pen);
+        self.clear_wide_across(width, pen);
         self.cells.truncate(width);
     }
 }

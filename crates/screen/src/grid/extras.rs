@@ -45,12 +45,12 @@ impl Table {
         Some(index + 1)
     }
 
-    fn is_due(&self) -> bool {
+    fn needs_collection(&self) -> bool {
         self.asked.0 >= COLLECT_EVERY.max(self.entries.len() / 4)
             || self.asked.1 >= MAX_TABLE_BYTES / 4
     }
 
-    fn keep(&mut self, numbers: impl Iterator<Item = usize>) {
+    fn retain(&mut self, numbers: impl Iterator<Item = usize>) {
         self.asked = (0, 0);
         if self.entries.is_empty() {
             return;
@@ -123,11 +123,11 @@ impl Extras {
     #[inline(always)]
     pub fn write_pen(&self, pen: &mut Style, to: Style, out: &mut Vec<u8>) {
         if *pen != to {
-            self.write_other_pen(std::mem::replace(pen, to), to, out);
+            self.write_pen_change(std::mem::replace(pen, to), to, out);
         }
     }
 
-    fn write_other_pen(&self, pen: Style, to: Style, out: &mut Vec<u8>) {
+    fn write_pen_change(&self, pen: Style, to: Style, out: &mut Vec<u8>) {
         pen.write_change(to, out);
         if pen.link() != to.link() && self.link(pen) != self.link(to) {
             let link = if to.link() == 0 { ";" } else { self.link(to) };
@@ -137,14 +137,14 @@ impl Extras {
         }
     }
 
-    pub fn is_due(&self) -> bool {
-        self.links.is_due() || self.clusters.is_due()
+    pub fn needs_collection(&self) -> bool {
+        self.links.needs_collection() || self.clusters.needs_collection()
     }
 
     /// Frees what neither `pen` nor a cell of `rows` refers to.
     pub fn collect<'a>(&mut self, rows: impl Iterator<Item = &'a Row> + Clone, pen: Style) {
         let cells = rows.flat_map(|row| &row.cells);
-        self.links.keep(cells.clone().map(|cell| cell.style().link()).chain([pen.link()]));
-        self.clusters.keep(cells.filter_map(|cell| cell.cluster()));
+        self.links.retain(cells.clone().map(|cell| cell.style().link()).chain([pen.link()]));
+        self.clusters.retain(cells.filter_map(|cell| cell.cluster()));
     }
 }

@@ -73,10 +73,10 @@ impl<'a> Record<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Record<'a>> {
         let digits = line.iter().position(|byte| !byte.is_ascii_digit())?;
         let cols = number(&line[..digits])?;
-        let sound =
+        let is_valid =
             (Size::MIN.cols..=Size::MAX.cols).contains(&cols) && b"+ ".contains(&line[digits]);
         let (continues, cells) = (line[digits] == b'+', &line[digits + 1..]);
-        sound.then_some(Record { cols: cols.into(), continues, cells })
+        is_valid.then_some(Record { cols: cols.into(), continues, cells })
     }
 
     /// Fills `row`. Going through cells means that no damage can reach a terminal as a sequence.

@@ -20,17 +20,17 @@ impl Reflow {
     }
 
     /// Adds a row of a screen `width` wide; `goes_on` if the next row continues it. Returns where
-    /// its column `follow` now is: an index into `rows` and a column, which may be past the end.
+    /// its column `tracked_col` now is: an index into `rows` and a column, which may be past the end.
     pub fn push(
         &mut self,
         row: &Row,
         width: usize,
         goes_on: bool,
-        follow: usize,
+        tracked_col: usize,
     ) -> (usize, usize) {
         let first = row.get(0);
         if let Some(last) = self.padding.take()
-            && !(last.pads(first) || (last.is_blank() && first.is_wide()))
+            && !(last.is_padding_for(first) || (last.is_blank() && first.is_wide()))
         {
             self.add(last);
         }
@@ -40,7 +40,7 @@ impl Reflow {
         if width == self.cols && self.open.cells.is_empty() {
             self.rows.push(row.clone());
             self.open.continues = goes_on;
-            return (self.rows.len() - 1, follow);
+            return (self.rows.len() - 1, tracked_col);
         }
         let text_len = if goes_on {
             self.padding = Some(row.get(width - 1)).filter(|cell| cell.is_space());
@@ -48,22 +48,22 @@ impl Reflow {
         } else {
             row.cells.iter().rposition(|cell| !cell.is_blank()).map_or(0, |at| at + 1)
         };
-        let mut followed = None;
+        let mut tracked = None;
         for col in 0..text_len {
             self.add(row.get(col));
-            if col == follow {
-                followed = Some((self.rows.len(), self.open.cells.len() - 1));
+            if col == tracked_col {
+                tracked = Some((self.rows.len(), self.open.cells.len() - 1));
             }
         }
-        let followed = followed
-            .unwrap_or_else(|| (self.rows.len(), self.open.cells.len() + follow - text_len));
+        let tracked = tracked
+            .unwrap_or_else(|| (self.rows.len(), self.open.cells.len() + tracked_col - text_len));
         if !goes_on {
             // Coloured blanks after the text stay as far as they fit, but make no new row.
             let room = self.cols - self.open.cells.len();
             self.open.cells.extend(row.cells.iter().skip(text_len).take(room));
             self.rows.push(std::mem::take(&mut self.open));
         }
-        followed
+        tracked
     }
 
     fn add(&mut self, cell: Cell) {

@@ -64,7 +64,7 @@ impl Style {
     }
 
     /// Whether a space in this style shows more than its background.
-    pub fn marks_spaces(self) -> bool {
+    pub fn shows_on_spaces(self) -> bool {
         self.0 & (INVERSE | STRUCK | OVERLINED | UNDERLINE) != 0 || self.link() != 0
     }
 
@@ -209,7 +209,7 @@ impl PenChange {
     }
 
     /// Whether the pen that it starts from no longer matters.
-    pub fn is_total(self) -> bool {
+    pub fn replaces_pen(self) -> bool {
         self.touched == RENDITION
     }
 
@@ -219,7 +219,7 @@ impl PenChange {
         let params = sgr.params();
         let mut index = 0;
         while let Some(&param) = params.get(index) {
-            let subs = sgr.subs(index);
+            let subs = sgr.sub_params(index);
             index += 1 + subs.len();
             match param {
                 38 | 48 | 58 => {

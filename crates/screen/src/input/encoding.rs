@@ -23,7 +23,7 @@ impl Key {
         let parameter = self.modifiers + 1;
         let text = match (self.code, self.modifiers) {
             (Code::Char(ch), _) if kitty => self.kitty(ch, modes.kitty_flags),
-            (Code::Char(ch), _) if self.is_other_key(ch, modes.modify_other_keys) => {
+            (Code::Char(ch), _) if self.uses_modify_other_keys(ch, modes.modify_other_keys) => {
                 format!("\x1b[27;{parameter};{}~", u32::from(self.shifted(ch)))
             }
             (Code::Char(ch), _) => self.legacy(ch),
@@ -56,7 +56,7 @@ impl Key {
 
     /// Whether modifyOtherKeys at `level` gives the key a sequence. The first level does so only
     /// where the legacy encoding would lose Ctrl or Shift.
-    fn is_other_key(self, ch: char, level: u8) -> bool {
+    fn uses_modify_other_keys(self, ch: char, level: u8) -> bool {
         match (level, self.modifiers) {
             (0, _) | (_, 0) => false,
             (_, SHIFT) => ch == ENTER || (level > 1 && matches!(ch, ' ' | ESCAPE | BACKSPACE)),
@@ -68,8 +68,8 @@ impl Key {
     fn kitty(self, ch: char, flags: u8) -> String {
         let is_text = !ch.is_control() && self.modifiers & !SHIFT == 0;
         // These stay as they were, so that `reset` can be typed after a program has crashed.
-        let is_kept = self.modifiers == 0 && matches!(ch, ENTER | TAB | BACKSPACE);
-        if flags & ALL_KEYS == 0 && (is_text || is_kept) {
+        let stays_legacy = self.modifiers == 0 && matches!(ch, ENTER | TAB | BACKSPACE);
+        if flags & ALL_KEYS == 0 && (is_text || stays_legacy) {
             return self.legacy(ch);
         }
         let (code, shifted) = (u32::from(ch), u32::from(self.shifted(ch)));
@@ -93,7 +93,7 @@ impl Key {
         let Ok(modifiers) = u8::try_from(modifiers) else { return false };
         let types = |code: Option<&u16>, modifiers: u8| {
             let ch = code.and_then(|code| char::from_u32((*code).into()));
-            ch.is_some_and(|ch| Key::typing(ch, modifiers) == self)
+            ch.is_some_and(|ch| Key::for_char(ch, modifiers) == self)
         };
         let is = |code| self == Key { code, modifiers };
         match csi.name() {

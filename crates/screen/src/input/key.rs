@@ -96,7 +96,7 @@ impl Key {
     pub const ENTER: Key = Key { code: Code::Char(ENTER), modifiers: 0 };
 
     /// The key that types `ch`, which takes Shift if it is a capital.
-    pub(super) fn typing(ch: char, modifiers: u8) -> Key {
+    pub(super) fn for_char(ch: char, modifiers: u8) -> Key {
         let shift = if ch.is_ascii_uppercase() { SHIFT } else { 0 };
         Key { code: Code::Char(ch.to_ascii_lowercase()), modifiers: modifiers | shift }
     }
@@ -122,11 +122,11 @@ impl FromStr for Key {
         match rest.parse::<char>() {
             Ok(ch) if ch.is_control() => None,
             Ok(ch) if modifiers & CTRL != 0 => {
-                Some(Key::typing(ch.to_ascii_lowercase(), modifiers))
+                Some(Key::for_char(ch.to_ascii_lowercase(), modifiers))
             }
-            Ok(ch) => Some(Key::typing(ch, modifiers)),
+            Ok(ch) => Some(Key::for_char(ch, modifiers)),
             Err(_) if rest.eq_ignore_ascii_case("BTab") => {
-                Some(Key::typing(TAB, modifiers | SHIFT))
+                Some(Key::for_char(TAB, modifiers | SHIFT))
             }
             Err(_) => look_up(&NAMES, rest).map(|code| Key { code, modifiers }),
         }

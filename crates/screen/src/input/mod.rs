@@ -76,7 +76,7 @@ fn report_len(input: &[u8]) -> Option<usize> {
                 (b'<', 0, b'M' | b'm') => moves(csi.param(0)),
                 (0, 0, b'M') => moves(csi.param(0).wrapping_sub(32)),
                 // F3 with a modifier looks the same as the cursor in the first row.
-                (0, 0, b'R') if csi.subs(1).is_empty() => csi.params().len() == 2,
+                (0, 0, b'R') if csi.sub_params(1).is_empty() => csi.params().len() == 2,
                 _ => csi.group(1).get(1) == Some(&RELEASE),
             };
             is_report.then_some(len + 2)

@@ -147,7 +147,7 @@ impl KeyScanner {
         self.sequence.push(byte);
         // Esc as the detach key is told from a sequence by coming last in a read.
         let lone = self.sequence == [ESC] && bytes.len() == 1 && self.legacy[0] == [ESC];
-        match if lone { Verdict::Detach } else { self.judge() } {
+        match if lone { Verdict::Detach } else { self.classify() } {
             Verdict::Unfinished => {}
             Verdict::Forward => {
                 self.paste = (self.sequence == PASTE_START).then_some(0);
@@ -171,7 +171,7 @@ impl KeyScanner {
         false
     }
 
-    fn judge(&mut self) -> Verdict {
+    fn classify(&mut self) -> Verdict {
         // If its ESC has gone on alone, the user pressed Esc and then another key.
         let is_two_keys = self.forwarded > 0 && self.sequence.len() == 2;
         if self.sequence.len() > 1 && !is_two_keys && self.legacy.contains(&self.sequence) {
@@ -180,16 +180,16 @@ impl KeyScanner {
         match self.sequence[1..] {
             _ if self.sequence.len() > MAX_HELD_BYTES => Verdict::Interrupted,
             [] | [b'['] | [b'[', .., b' '..=b'?'] => Verdict::Unfinished,
-            [b'[', .., b'@'..=b'~'] => self.judge_csi(),
+            [b'[', .., b'@'..=b'~'] => self.classify_csi(),
             [b'O'] if self.legacy.iter().any(|key| key.starts_with(b"\x1bO")) => {
                 Verdict::Unfinished
             }
-            [b']', ..] if self.awaits_replies => self.judge_color(),
+            [b']', ..] if self.awaits_replies => self.classify_color(),
             _ => Verdict::Interrupted,
         }
     }
 
-    fn judge_csi(&mut self) -> Verdict {
+    fn classify_csi(&mut self) -> Verdict {
         let mut csi = Csi::default();
         if csi.parse(&self.sequence[2..]).is_none() {
             return Verdict::Forward;
@@ -205,7 +205,7 @@ impl KeyScanner {
         Verdict::Reply
     }
 
-    fn judge_color(&mut self) -> Verdict {
+    fn classify_color(&mut self) -> Verdict {
         let (slot, spec) = match &self.sequence[2..] {
             [] | [b'1'] | [b'1', b'0' | b'1'] => return Verdict::Unfinished,
             [b'1', b'0', b';', spec @ ..] => (&mut self.theme.foreground, spec),

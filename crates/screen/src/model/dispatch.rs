@@ -37,7 +37,7 @@ impl Sink for Model {
             (0, 0, b'm') => self.pen = PenChange::of(csi).apply(self.pen),
             (0, 0, b'H' | b'f') => self.move_to(csi.count(1) - 1, self.origin() + csi.count(0) - 1),
             (0, 0, b'K') => self.erase_in_line(csi.param(0), false),
-            _ => self.other(csi),
+            _ => self.other_csi(csi),
         }
         self.just_printed = false;
     }
@@ -45,7 +45,7 @@ impl Sink for Model {
     fn sequence(&mut self, sequence: Sequence<'_>, _: Range<u64>) {
         match sequence {
             Sequence::Esc(intermediate, last) => self.escape(intermediate, last),
-            Sequence::Osc { number, body, .. } => self.command(number, body),
+            Sequence::Osc { number, body, .. } => self.osc(number, body),
             Sequence::Dcs(_) | Sequence::Apc(_) | Sequence::Ignored => {}
         }
         self.just_printed = false;
@@ -53,11 +53,11 @@ impl Sink for Model {
 }
 
 impl Model {
-    fn other(&mut self, csi: &Csi) {
+    fn other_csi(&mut self, csi: &Csi) {
         if (csi.private, csi.intermediate) == (0, 0) {
-            self.standard(csi)
+            self.standard_csi(csi)
         } else {
-            self.extension(csi)
+            self.extended_csi(csi)
         }
         if self.screen.x == self.cols {
             self.anchor_pending_wrap();
@@ -65,7 +65,7 @@ impl Model {
     }
 
     /// A control sequence with no private marker and no intermediate byte.
-    fn standard(&mut self, csi: &Csi) {
+    fn standard_csi(&mut self, csi: &Csi) {
         let (count, pen, cols) = (csi.count(0), self.pen, self.cols);
         let (x, y) = (self.screen.x.min(cols - 1), self.screen.y);
         match csi.last {
@@ -103,7 +103,7 @@ impl Model {
         }
     }
 
-    fn extension(&mut self, csi: &Csi) {
+    fn extended_csi(&mut self, csi: &Csi) {
         match csi.name() {
             (b'?', 0, b'h' | b'l') => {
                 csi.params().iter().for_each(|mode| self.set_mode(*mode, csi.last == b'h'));
@@ -161,13 +161,13 @@ impl Model {
         }
     }
 
-    fn command(&mut self, number: u16, body: &[u8]) {
+    fn osc(&mut self, number: u16, body: &[u8]) {
         match number {
             0..=2 => self.titles.set(number, body),
             7 => self.directory = Some(printable(body, MAX_DIRECTORY_BYTES)),
             8 => {
                 self.pen = self.extras.follow_link(self.pen, body);
-                if self.extras.is_due() {
+                if self.extras.needs_collection() {
                     self.collect_extras();
                 }
             }

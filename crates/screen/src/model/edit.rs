@@ -20,18 +20,18 @@ impl Model {
     #[inline]
     pub(super) fn scroll_up(&mut self, top: usize, count: usize) {
         let bottom = self.screen.bottom;
-        (0..count.min(bottom + 1 - top)).for_each(|_| self.recycle(top, bottom));
+        (0..count.min(bottom + 1 - top)).for_each(|_| self.erase_and_move_row(top, bottom));
     }
 
     /// Moves down the rows from `top` to the bottom of the region.
     pub(super) fn scroll_down(&mut self, top: usize, count: usize) {
         let bottom = self.screen.bottom;
-        (0..count.min(bottom + 1 - top)).for_each(|_| self.recycle(bottom, top));
+        (0..count.min(bottom + 1 - top)).for_each(|_| self.erase_and_move_row(bottom, top));
     }
 
     /// Takes out row `from` and puts it in, erased, at `to`.
     #[inline]
-    fn recycle(&mut self, from: usize, to: usize) {
+    fn erase_and_move_row(&mut self, from: usize, to: usize) {
         let rows = &mut self.screen.rows;
         let taken = if from == 0 { rows.pop_front() } else { rows.remove(from) };
         let mut row = taken.unwrap_or_default();
@@ -69,16 +69,16 @@ impl Model {
         }
     }
 
-    /// Erases part of row `y`. If `detach`, the row no longer continues the one above.
+    /// Erases part of row `y`. If `unwrap_row`, the row no longer continues the one above.
     #[inline]
-    fn erase(&mut self, y: usize, cols: Range<usize>, detach: bool, selective: bool) {
+    fn erase(&mut self, y: usize, cols: Range<usize>, unwrap_row: bool, selective: bool) {
         let row = &mut self.screen.rows[y];
         if selective {
             row.erase_unprotected(cols, self.pen);
         } else {
             row.erase(cols, self.pen);
         }
-        row.continues &= !detach;
+        row.continues &= !unwrap_row;
     }
 
     /// EL, or DECSEL if `selective`.

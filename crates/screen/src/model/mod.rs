@@ -141,7 +141,7 @@ impl Model {
 
     /// Whether enough lines of a flood would push out all that the screen and history now hold, and
     /// change nothing else but the pen.
-    pub fn scrolls_freely(&self) -> bool {
+    pub fn can_skip_flood(&self) -> bool {
         self.charsets.g0_is_ascii()
             && !self.screen.has_margins()
             && !self.modes.on::<{ modes::REVERSE_WRAP }>()

@@ -73,7 +73,7 @@ impl Model {
             0 if ch == BYTE_ORDER_MARK || self.screen.x == 0 => {}
             0 => {
                 self.extras.combine(&mut self.screen.rows[self.screen.y], self.screen.x - 1, ch);
-                if self.extras.is_due() {
+                if self.extras.needs_collection() {
                     self.collect_extras();
                 }
             }
@@ -89,7 +89,7 @@ impl Model {
         }
         let (x, row) = (self.screen.x, &mut self.screen.rows[self.screen.y]);
         if self.modes.insert {
-            row.sever(x, self.pen);
+            row.clear_wide_across(x, self.pen);
             row.insert(x, width, self.pen, self.cols);
         }
         row.write(x, [cell, cell.tail()].into_iter().take(width), self.pen);

@@ -3,7 +3,7 @@
 /// Parameters past this many are ignored.
 const MAX_PARAMS: usize = 32;
 /// Stands for two or more intermediate bytes, which no known sequence has.
-pub(crate) const SEVERAL: u8 = 0xff;
+pub(crate) const MANY_INTERMEDIATES: u8 = 0xff;
 
 /// A parsed control sequence.
 #[derive(Clone, Debug)]
@@ -60,7 +60,7 @@ impl Csi {
         }
         self.len = index.min(MAX_PARAMS);
         while matches!(byte, b' '..=b'/') {
-            self.intermediate = if self.intermediate == 0 { byte } else { SEVERAL };
+            self.intermediate = if self.intermediate == 0 { byte } else { MANY_INTERMEDIATES };
             at += 1;
             byte = *bytes.get(at)?;
         }
@@ -94,7 +94,7 @@ impl Csi {
 
     /// The sub-parameters that colons join to parameter `index`.
     #[inline]
-    pub fn subs(&self, index: usize) -> &[u16] {
+    pub fn sub_params(&self, index: usize) -> &[u16] {
         let count = (self.colons >> (index + 1)).trailing_ones() as usize;
         self.params().get(index + 1..index + 1 + count).unwrap_or_default()
     }
@@ -102,6 +102,6 @@ impl Csi {
     /// The `n`th parameter that semicolons set apart, followed by its sub-parameters.
     pub fn group(&self, n: usize) -> &[u16] {
         let start = (0..self.len).filter(|index| self.colons >> index & 1 == 0).nth(n);
-        start.map_or(&[], |start| &self.values[start..=start + self.subs(start).len()])
+        start.map_or(&[], |start| &self.values[start..=start + self.sub_params(start).len()])
     }
 }

@@ -1,6 +1,6 @@
 //! Where each kind of token ends.
 
-use super::csi::SEVERAL;
+use super::csi::MANY_INTERMEDIATES;
 use super::token::{BEL, C1_LEAD, CAN, DEL, ESC, MAX_SEQUENCE, SUB, Sequence};
 use super::unicode::{char_len, is_continuation, printable};
 
@@ -12,7 +12,7 @@ pub(super) enum Head {
     Cancelled,
 }
 
-pub(super) fn head(bytes: &[u8]) -> Option<(Head, usize)> {
+pub(super) fn read_head(bytes: &[u8]) -> Option<(Head, usize)> {
     let (mut params, mut intermediate) = (None, 0);
     let mut at = 0;
     loop {
@@ -37,7 +37,9 @@ pub(super) fn head(bytes: &[u8]) -> Option<(Head, usize)> {
             }
             (..b' ' | DEL, _) | (..b'@', Some(_)) => {}
             (_, Some(params)) => return Some((Head::Csi(params), at)),
-            (..b'0', None) => intermediate = if intermediate == 0 { byte } else { SEVERAL },
+            (..b'0', None) => {
+                intermediate = if intermediate == 0 { byte } else { MANY_INTERMEDIATES }
+            }
             (b'[', None) if intermediate == 0 => params = Some(at),
             (_, None) => return Some((Head::Esc(intermediate, byte), at)),
         }
@@ -45,7 +47,7 @@ pub(super) fn head(bytes: &[u8]) -> Option<(Head, usize)> {
 }
 
 /// Reads the string after the introducer `kind`, and returns it with its length.
-pub(super) fn string(kind: u8, bytes: &[u8]) -> Option<(Sequence<'_>, usize)> {
+pub(super) fn read_string(kind: u8, bytes: &[u8]) -> Option<(Sequence<'_>, usize)> {
     let end = string_end(bytes, kind == b']')?;
     let terminator = match bytes[end..] {
         [ESC] => return None,

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::csi::Csi;
-use super::grammar::{Head, head, string, string_end, text_len};
+use super::grammar::{Head, read_head, read_string, string_end, text_len};
 use super::skim::Skimmed;
 use super::unicode::unfinished_len;
 
@@ -68,7 +68,7 @@ pub(crate) enum Overlong {
 
 impl Overlong {
     /// Bytes that leave a terminal ignoring the rest of such a sequence.
-    pub fn opener(self) -> &'static [u8] {
+    pub fn ignored_start(self) -> &'static [u8] {
         match self {
             Overlong::Csi => b"\x1b[0?",
             Overlong::Osc => b"\x1b]65535;",
@@ -129,7 +129,7 @@ impl Tokenizer {
     }
 
     /// The kind of sequence that the last byte given leaves open.
-    pub fn inside(&self) -> Option<Overlong> {
+    pub fn open_kind(&self) -> Option<Overlong> {
         let open = self.carry.first() == Some(&ESC);
         self.overlong().or_else(|| open.then(|| Overlong::of(&self.carry)))
     }
@@ -154,7 +154,7 @@ impl Tokenizer {
             // Doubling keeps the copying and the parsing again linear in the sequence's length.
             let taken = bytes.len().min(had.max(16));
             carry.extend_from_slice(&bytes[..taken]);
-            let used = self.run(&carry, sink);
+            let used = self.emit_tokens(&carry, sink);
             if used >= had {
                 bytes = &bytes[used - had..];
                 carry.clear();
@@ -164,28 +164,29 @@ impl Tokenizer {
             }
             self.carry = carry;
         }
-        let used = self.run(bytes, sink);
+        let used = self.emit_tokens(bytes, sink);
         self.carry.extend_from_slice(&bytes[used..]);
     }
 
     /// Like [`Self::feed`], and faster.
     pub fn skim(&mut self, mut bytes: &[u8], sink: &mut impl Skimmer) {
         // How much to tokenize before trying again. It grows while skimming gains little.
-        let mut patience = 1;
+        let mut retry_after = 1;
         while !bytes.is_empty() {
-            patience = (patience * 4).min(MAX_SEQUENCE);
+            retry_after = (retry_after * 4).min(MAX_SEQUENCE);
             if self.unfinished() == 0 {
                 let skimmed = Skimmed::of(bytes);
                 let len = skimmed.bytes.len();
                 if len > 0 && sink.skim(&skimmed, self.at) {
                     self.at += len as u64;
                     bytes = &bytes[len..];
-                    patience = if len >= 64 { 1 } else { patience };
+                    retry_after = if len >= 64 { 1 } else { retry_after };
                 }
             }
             // Stopping before one of these is nearly always stopping between tokens.
-            let later = bytes.get(patience..).and_then(|later| memchr::memchr2(ESC, b'\n', later));
-            let (now, rest) = bytes.split_at(later.map_or(bytes.len(), |at| patience + at));
+            let later =
+                bytes.get(retry_after..).and_then(|later| memchr::memchr2(ESC, b'\n', later));
+            let (now, rest) = bytes.split_at(later.map_or(bytes.len(), |at| retry_after + at));
             self.feed(now, sink);
             bytes = rest;
         }
@@ -193,9 +194,9 @@ impl Tokenizer {
 
     /// Hands out every whole token of `bytes` and returns their length.
     #[inline(never)]
-    fn run(&mut self, bytes: &[u8], sink: &mut impl Sink) -> usize {
+    fn emit_tokens(&mut self, bytes: &[u8], sink: &mut impl Sink) -> usize {
         let base = self.at;
-        let mut at = self.pass_over(bytes, sink);
+        let mut at = self.skip_overlong(bytes, sink);
         while let Some(&byte) = bytes.get(at) {
             let rest = &bytes[at..];
             let place = base + at as u64;
@@ -209,14 +210,14 @@ impl Tokenizer {
                 } else if let [ESC, set @ b'('..=b'+', last @ b'0'..=b'~', ..] = *window {
                     at += 3;
                     sink.sequence(Sequence::Esc(set, last), place..place + 3);
-                } else if let Some(len) = self.sequence(window, place, sink) {
+                } else if let Some(len) = self.read_sequence(window, place, sink) {
                     at += len;
                 } else if window.len() == MAX_SEQUENCE {
                     self.overlong = Some((Overlong::of(window), place));
                     sink.sequence(Sequence::Ignored, place..place + MAX_SEQUENCE as u64);
                     // The last byte may be the first half of the terminator.
                     at += MAX_SEQUENCE - 1;
-                    at += self.pass_over(&bytes[at..], sink);
+                    at += self.skip_overlong(&bytes[at..], sink);
                 } else {
                     break;
                 }
@@ -240,7 +241,7 @@ impl Tokenizer {
     }
 
     /// Takes the bytes that belong to an overlong sequence, if one is open.
-    fn pass_over(&mut self, bytes: &[u8], sink: &mut impl Sink) -> usize {
+    fn skip_overlong(&mut self, bytes: &[u8], sink: &mut impl Sink) -> usize {
         let Some((kind, start)) = self.overlong else { return 0 };
         let end = match kind {
             Overlong::Csi => bytes.iter().position(|b| matches!(*b, ESC | CAN | SUB | b'@'..=b'~')),
@@ -260,8 +261,8 @@ impl Tokenizer {
     /// One that the next cuts short counts as part of that next one. Otherwise, taking a query out
     /// of the stream would leave a viewer's terminal inside the broken sequence before it.
     #[cold]
-    fn sequence(&mut self, bytes: &[u8], place: u64, sink: &mut impl Sink) -> Option<usize> {
-        let (head, len) = head(bytes)?;
+    fn read_sequence(&mut self, bytes: &[u8], place: u64, sink: &mut impl Sink) -> Option<usize> {
+        let (head, len) = read_head(bytes)?;
         let mut end = len;
         let sequence = match head {
             Head::Csi(params) => {
@@ -270,7 +271,7 @@ impl Tokenizer {
                 self.csi.parse(&clean).is_none().then_some(Sequence::Ignored)
             }
             Head::Esc(0, kind @ (b']' | b'P' | b'X' | b'^' | b'_')) => {
-                let (sequence, string_len) = string(kind, &bytes[len..])?;
+                let (sequence, string_len) = read_string(kind, &bytes[len..])?;
                 end += string_len;
                 Some(sequence)
             }

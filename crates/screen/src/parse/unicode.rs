@@ -111,7 +111,7 @@ fn listed_width(ch: char) -> usize {
 }
 
 /// Whether terminals are known to disagree on the width of `ch`: the emoji, in the main.
-pub(crate) fn is_doubtful(ch: char) -> bool {
+pub(crate) fn has_disputed_width(ch: char) -> bool {
     match ch {
         '\u{2300}'..='\u{2bff}' => width(ch) == 2,
         _ => matches!(ch, '\u{1f000}'..='\u{1ffff}'),

@@ -65,9 +65,9 @@ impl Question {
                     put!(out, "\x1b]{slot};rgb:{red:04x}/{green:04x}/{blue:04x}{end}");
                 }
             }
-            Question::Setting(name) => setting(model, name, &mut out),
+            Question::Setting(name) => write_setting(model, name, &mut out),
             Question::Capabilities(names) => {
-                names.split(|byte| *byte == b';').for_each(|name| capability(name, &mut out));
+                names.split(|byte| *byte == b';').for_each(|name| write_capability(name, &mut out));
             }
         }
         out
@@ -86,14 +86,14 @@ fn mode_state(model: &Model, private: bool, mode: u16) -> Option<bool> {
 
 fn color(model: &Model, theme: &Theme, slot: Slot) -> Rgb {
     model.palette.get(slot).unwrap_or_else(|| match slot {
-        Slot::Indexed(index) => palette::standard(index),
+        Slot::Indexed(index) => palette::xterm_default(index),
         // The backgrounds of the text, the pointer and the Tektronix window; selected text.
         Slot::Dynamic(11 | 14 | 16 | 19) => theme.background.unwrap_or(DEFAULT_BACKGROUND),
         Slot::Dynamic(_) => theme.foreground.unwrap_or(DEFAULT_FOREGROUND),
     })
 }
 
-fn setting(model: &Model, name: &[u8], out: &mut Vec<u8>) {
+fn write_setting(model: &Model, name: &[u8], out: &mut Vec<u8>) {
     let mut value = Vec::new();
     match name {
         b"m" => {
@@ -110,7 +110,7 @@ fn setting(model: &Model, name: &[u8], out: &mut Vec<u8>) {
     out.extend([b"\x1bP1$r", &value[..], name, b"\x1b\\"].concat());
 }
 
-fn capability(name: &[u8], out: &mut Vec<u8>) {
+fn write_capability(name: &[u8], out: &mut Vec<u8>) {
     let hex = |text: &str| text.bytes().map(|byte| format!("{byte:02X}")).collect::<String>();
     // A reply is typed into the program, so it repeats nothing but hexadecimal digits.
     let name = str::from_utf8(name).ok().filter(|name| name.bytes().all(|b| b.is_ascii_hexdigit()));

@@ -5,7 +5,7 @@
 use crate::grid::cell::{Cell, Row};
 use crate::grid::extras::Extras;
 use crate::grid::style::Style;
-use crate::parse::unicode::{ZERO_WIDTH_JOINER, is_doubtful};
+use crate::parse::unicode::{ZERO_WIDTH_JOINER, has_disputed_width};
 use crate::put;
 
 pub(crate) struct Painter<'a> {
@@ -17,12 +17,12 @@ pub(crate) struct Painter<'a> {
     /// The terminal's column.
     col: usize,
     /// Whether the terminal may think otherwise, after a character of doubtful width.
-    unsure: bool,
+    col_is_uncertain: bool,
     /// The last cell of the row above, once there is one.
     above: Option<Cell>,
     above_link: String,
     /// Line feeds that are owed. Those at the end are needed only to scroll.
-    owed: usize,
+    pending_line_feeds: usize,
     painted: usize,
 }
 
@@ -36,10 +36,10 @@ impl<'a> Painter<'a> {
             height,
             pen,
             col: 0,
-            unsure: false,
+            col_is_uncertain: false,
             above: None,
             above_link: String::new(),
-            owed: 0,
+            pending_line_feeds: 0,
             painted: 0,
         }
     }
@@ -54,7 +54,7 @@ impl<'a> Painter<'a> {
             }
             None => {}
             Some(above) if row.continues => col = self.wrap(above, cells, extras),
-            Some(_) => self.owed += 1,
+            Some(_) => self.pending_line_feeds += 1,
         }
         if !cells.is_empty() {
             self.feed_lines();
@@ -82,7 +82,7 @@ impl<'a> Painter<'a> {
     }
 
     fn feed_lines(&mut self) {
-        if self.owed == 0 {
+        if self.pending_line_feeds == 0 {
             return;
         }
         // A row that scrolls in takes the pen's background.
@@ -90,15 +90,15 @@ impl<'a> Painter<'a> {
             std::mem::take(&mut self.pen).write_change(Style::PLAIN, self.out);
         }
         self.out.push(b'\r');
-        self.out.extend(std::iter::repeat_n(b'\n', self.owed));
-        (self.owed, self.col, self.unsure) = (0, 0, false);
+        self.out.extend(std::iter::repeat_n(b'\n', self.pending_line_feeds));
+        (self.pending_line_feeds, self.col, self.col_is_uncertain) = (0, 0, false);
     }
 
     /// Makes the terminal wrap into a row of `cells`, and returns how many of them that painted.
     fn wrap(&mut self, above: Cell, cells: &[Cell], extras: &Extras) -> usize {
         self.feed_lines();
         let first = cells.first().copied().unwrap_or_default();
-        let padded = above.pads(first) && self.above_link == extras.link(first.style());
+        let padded = above.is_padding_for(first) && self.above_link == extras.link(first.style());
         let is_short = self.col < self.cols;
         if is_short {
             self.move_to(self.cols - 1);
@@ -106,7 +106,7 @@ impl<'a> Painter<'a> {
             put!(self.out, "\x1b[{}G", self.cols);
         }
         if !first.is_blank() && (padded || !is_short) {
-            (self.col, self.unsure) = (0, false);
+            (self.col, self.col_is_uncertain) = (0, false);
             let painted = self.glyphs(0, &cells[..first.width()], extras);
             let has_gaps = cells.len() < self.cols || cells.contains(&Cell::EMPTY);
             if has_gaps && self.pen.background() != Style::PLAIN {
@@ -126,18 +126,18 @@ impl<'a> Painter<'a> {
             extras.write_pen(&mut self.pen, above.style(), self.out);
             put!(self.out, "\x1b[A\x1b[{}G\x1b[X\x1b[B\r", self.cols);
         }
-        (self.col, self.unsure) = (0, false);
+        (self.col, self.col_is_uncertain) = (0, false);
         0
     }
 
     fn move_to(&mut self, col: usize) {
         match col - self.col {
-            _ if self.unsure => put!(self.out, "\x1b[{}G", col + 1),
+            _ if self.col_is_uncertain => put!(self.out, "\x1b[{}G", col + 1),
             0 => {}
             1 => self.out.extend_from_slice(b"\x1b[C"),
             distance => put!(self.out, "\x1b[{distance}C"),
         }
-        (self.col, self.unsure) = (col, false);
+        (self.col, self.col_is_uncertain) = (col, false);
     }
 
     /// Paints the run of like blanks that `cells`, at `col`, begin with, and returns its length.
@@ -159,12 +159,12 @@ impl<'a> Painter<'a> {
     /// Paints some of the characters that `cells`, at `col`, begin with, and returns their width.
     fn glyphs(&mut self, col: usize, cells: &[Cell], extras: &Extras) -> usize {
         let cell = cells[0];
-        let doubtful = cell.cluster().is_some() || is_doubtful(cell.char());
+        let disputed = cell.cluster().is_some() || has_disputed_width(cell.char());
         // A move between two emoji could split what the terminal would draw as one.
         let mut joiner = [0; 4];
         let joined = !cell.char().is_ascii()
             && self.out.ends_with(ZERO_WIDTH_JOINER.encode_utf8(&mut joiner).as_bytes());
-        if col != self.col || !(doubtful || joined) {
+        if col != self.col || !(disputed || joined) {
             self.move_to(col);
         }
         extras.write_pen(&mut self.pen, cell.style(), self.out);
@@ -177,7 +177,7 @@ impl<'a> Painter<'a> {
             len = cell.width();
         }
         self.col += len;
-        self.unsure |= doubtful;
+        self.col_is_uncertain |= disputed;
         len
     }
 }

@@ -37,7 +37,7 @@ pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<
     }
 
     let mut painter = Painter::new(&mut out, model.cols, model.rows());
-    model.history.for_each(history, model.cols, stored, |row, extras| painter.row(row, extras));
+    model.history.for_each_row(history, model.cols, stored, |row, extras| painter.row(row, extras));
     primary.rows.iter().for_each(|row| painter.row(row, &model.extras));
     painter.finish();
     primary.kitty.write(&mut out);

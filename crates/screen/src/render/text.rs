@@ -9,13 +9,13 @@ use crate::model::Model;
 /// The last `history` rows of history, then the screen that is shown; with its styles if `ansi`.
 pub(crate) fn text(model: &Model, history: usize, ansi: bool, stored: Stored<'_>) -> String {
     let mut out = Vec::new();
-    let mut add = |row: &Row, extras: &Extras| line(row, extras, ansi, &mut out);
-    model.history.for_each(history, model.cols, stored, &mut add);
+    let mut add = |row: &Row, extras: &Extras| write_line(row, extras, ansi, &mut out);
+    model.history.for_each_row(history, model.cols, stored, &mut add);
     model.screen.rows.iter().for_each(|row| add(row, &model.extras));
     String::from_utf8(out).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
 }
 
-fn line(row: &Row, extras: &Extras, ansi: bool, out: &mut Vec<u8>) {
+fn write_line(row: &Row, extras: &Extras, ansi: bool, out: &mut Vec<u8>) {
     let shows = |cell: &Cell| !cell.is_space() || (ansi && cell.style() != Style::PLAIN);
     let len = row.cells.iter().rposition(shows).map_or(0, |at| at + 1);
     let mut pen = Style::PLAIN;

@@ -17,7 +17,7 @@ use crate::settings::title::Titles;
 
 /// Modes that the model does not have but some terminals do: side margins, grapheme clusters,
 /// resize reports and Windows' key records.
-const FOREIGN_MODES: [u16; 4] = [69, 2027, 2048, 9001];
+const UNMODELLED_MODES: [u16; 4] = [69, 2027, 2048, 9001];
 
 /// Ends any sequence: CAN, then ST, since not every terminal lets CAN end a string.
 const CANCEL: &[u8] = b"\x18\x1b\\";
@@ -32,7 +32,7 @@ pub struct Undo {
 #[derive(Debug, Default)]
 struct Changes {
     modes: Modes,
-    foreign: [bool; FOREIGN_MODES.len()],
+    unmodelled: [bool; UNMODELLED_MODES.len()],
     /// The mode that switched to the alternate screen, while it is shown.
     alternate: Option<u16>,
     /// The primary screen's, then the alternate one's.
@@ -90,7 +90,7 @@ impl Undo {
         [110, 111, 112, 117, 119].iter().for_each(|osc| put!(out, "\x1b]{osc}\x1b\\"));
         let changes = Changes {
             modes: Modes::all_changed(),
-            foreign: [true; FOREIGN_MODES.len()],
+            unmodelled: [true; UNMODELLED_MODES.len()],
             screens: [
                 ScreenChanges { margins: true, tabs: true, ..Default::default() },
                 Default::default(),
@@ -129,8 +129,8 @@ impl Changes {
         if !on && matches!(mode, 1048 | 1049) {
             self.restore_cursor();
         }
-        if let Some(index) = FOREIGN_MODES.iter().position(|foreign| *foreign == mode) {
-            self.foreign[index] = on;
+        if let Some(index) = UNMODELLED_MODES.iter().position(|unmodelled| *unmodelled == mode) {
+            self.unmodelled[index] = on;
         }
     }
 
@@ -154,7 +154,7 @@ impl Changes {
         }
         primary.kitty.write_undo(out);
         current.write_undo(out);
-        for (mode, _) in FOREIGN_MODES.iter().zip(self.foreign).filter(|(_, on)| *on) {
+        for (mode, _) in UNMODELLED_MODES.iter().zip(self.unmodelled).filter(|(_, on)| *on) {
             put!(out, "\x1b[?{mode}l");
         }
         // Most terminals have one set of margins and tab stops for both screens.

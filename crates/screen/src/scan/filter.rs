@@ -28,9 +28,9 @@ impl QueryFilter {
         let mut scanner = Scanner {
             flood: &mut flood,
             found: &mut found,
-            earlier: 0,
+            earlier_findings: 0,
             newline: false,
-            returned_at: 0,
+            last_return_end: 0,
         };
         self.tokenizer.skim(bytes, &mut scanner);
         self.held.extend_from_slice(bytes);

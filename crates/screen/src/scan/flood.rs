@@ -50,13 +50,13 @@ pub(crate) struct Flood {
 impl Flood {
     pub fn new(at: u64) -> Flood {
         let mut flood = Flood::default();
-        flood.interrupt(at);
+        flood.end_run(at);
         flood
     }
 
     /// Notes something that ends at `end` and that the model must read.
     #[inline]
-    pub fn interrupt(&mut self, end: u64) {
+    pub fn end_run(&mut self, end: u64) {
         self.run_start = self.run_start.max(end);
         self.lines_before_run = self.lines;
         self.pen = PenChange::default();
@@ -69,12 +69,12 @@ impl Flood {
     }
 
     /// Notes output with no move of the cursor in it.
-    pub fn pass(&mut self, skimmed: &Skimmed<'_>) {
+    pub fn add_skimmed(&mut self, skimmed: &Skimmed<'_>) {
         self.lines += memchr::memchr_iter(b'\n', skimmed.bytes).count() as u64;
         let mut change = PenChange::default();
         skimmed.sgrs_backwards(|sgr| {
             change = change.after(PenChange::of(sgr));
-            !change.is_total()
+            !change.replaces_pen()
         });
         self.pen = change.after(self.pen);
     }

@@ -86,12 +86,12 @@ impl Query {
     pub(crate) fn from_sequence(sequence: Sequence<'_>) -> Option<Query> {
         let question = match sequence {
             Sequence::Esc(0, b'Z') => Question::Fixed(ATTRIBUTES),
-            Sequence::Osc { number, body, bell } => command(number, body, bell)?,
+            Sequence::Osc { number, body, bell } => osc_question(number, body, bell)?,
             Sequence::Dcs([b'$', b'q', name @ ..]) => Question::Setting(name.to_vec()),
             Sequence::Dcs([b'+', b'q', names @ ..]) => Question::Capabilities(names.to_vec()),
             Sequence::Dcs([b'+', b'Q', ..]) => Question::Fixed(""),
             // Silence tells a program that there are no kitty graphics, which we cannot repaint.
-            Sequence::Apc([b'G', rest @ ..]) if has(split(rest, b';').0, b',', b"a=q") => {
+            Sequence::Apc([b'G', rest @ ..]) if has_field(split(rest, b';').0, b',', b"a=q") => {
                 Question::Fixed("")
             }
             _ => return None,
@@ -100,14 +100,14 @@ impl Query {
     }
 }
 
-fn has(list: &[u8], separator: u8, item: &[u8]) -> bool {
+fn has_field(list: &[u8], separator: u8, item: &[u8]) -> bool {
     list.split(|byte| *byte == separator).any(|field| field == item)
 }
 
-fn command(osc: u16, body: &[u8], bell: bool) -> Option<Question> {
+fn osc_question(osc: u16, body: &[u8], bell: bool) -> Option<Question> {
     let (first, _) = split(body, b';');
     let asks = match osc {
-        4 | 10..=19 if has(body, b';', b"?") => {
+        4 | 10..=19 if has_field(body, b';', b"?") => {
             let asked =
                 palette::assignments(osc, body).into_iter().filter(|(_, spec)| spec == b"?");
             return Some(Question::Colors { slots: asked.map(|(slot, _)| slot).collect(), bell });
@@ -120,16 +120,16 @@ fn command(osc: u16, body: &[u8], bell: bool) -> Option<Question> {
             }));
         }
         // Special colours, and the clipboard.
-        5 | 52 => has(body, b';', b"?"),
+        5 | 52 => has_field(body, b';', b"?"),
         // Kitty's colours.
         21 => body.split(|byte| *byte == b';').any(|pair| pair.ends_with(b"=?")),
         // The pointer's shape, and the font.
         22 | 50 => body.starts_with(b"?"),
         // Which of xterm's features are allowed.
         60..=62 => true,
-        99 => has(first, b':', b"p=?") || has(first, b':', b"p=alive"),
+        99 => has_field(first, b':', b"p=?") || has_field(first, b':', b"p=alive"),
         1337 => body.starts_with(b"Report") || body == b"Capabilities",
-        5522 => has(first, b':', b"type=read"),
+        5522 => has_field(first, b':', b"type=read"),
         _ => false,
     };
     asks.then_some(Question::Fixed(""))

@@ -65,17 +65,17 @@ pub(crate) struct Scanner<'a> {
     pub flood: &'a mut Flood,
     pub found: &'a mut Vec<Found>,
     /// The findings that earlier calls left in `found`.
-    pub earlier: usize,
+    pub earlier_findings: usize,
     /// Whether a line feed alone returns the carriage.
     pub newline: bool,
     /// The place after the last carriage return.
-    pub returned_at: u64,
+    pub last_return_end: u64,
 }
 
 impl Scanner<'_> {
     fn report(&mut self, what: Finding, span: Range<u64>) {
         let (start, end) = (Offset(span.start), Offset(span.end));
-        match self.found[self.earlier..].last_mut() {
+        match self.found[self.earlier_findings..].last_mut() {
             Some(last) if matches!(what, Finding::Bell | Finding::Title) && last.what == what => {
                 last.end = end;
             }
@@ -96,12 +96,12 @@ impl Skimmer for Scanner<'_> {
     fn skim(&mut self, skimmed: &Skimmed<'_>, at: u64) -> bool {
         let end = at + skimmed.bytes.len() as u64;
         if skimmed.moved {
-            self.flood.interrupt(end);
+            self.flood.end_run(end);
         } else {
-            self.flood.pass(skimmed);
+            self.flood.add_skimmed(skimmed);
         }
         if skimmed.bytes.ends_with(b"\r") {
-            self.returned_at = end;
+            self.last_return_end = end;
         }
         true
     }
@@ -114,11 +114,11 @@ impl Sink for Scanner<'_> {
     #[inline(always)]
     fn control(&mut self, byte: u8, at: u64) {
         match byte {
-            b'\r' => self.returned_at = at + 1,
-            b'\n' => self.flood.line_feed(at + 1, self.newline || self.returned_at == at),
+            b'\r' => self.last_return_end = at + 1,
+            b'\n' => self.flood.line_feed(at + 1, self.newline || self.last_return_end == at),
             BEL => self.report(Finding::Bell, at..at + 1),
             ENQ => self.report(Finding::Query(Query::UNANSWERED), at..at + 1),
-            SO | SI => self.flood.interrupt(at + 1),
+            SO | SI => self.flood.end_run(at + 1),
             _ => {}
         }
     }
@@ -128,9 +128,9 @@ impl Sink for Scanner<'_> {
         match csi.name() {
             (0, 0, b'm') => self.flood.sgr(csi),
             (0, 0, b'K') => {}
-            (0, 0, b'@'..=b'Z') => self.flood.interrupt(span.end),
+            (0, 0, b'@'..=b'Z') => self.flood.end_run(span.end),
             _ => {
-                self.flood.interrupt(span.end);
+                self.flood.end_run(span.end);
                 self.other_csi(csi, span);
             }
         }
@@ -140,10 +140,10 @@ impl Sink for Scanner<'_> {
         if let Sequence::Esc(b'(', b'B') = sequence {
             return;
         }
-        self.flood.interrupt(span.end);
+        self.flood.end_run(span.end);
         let finding =
             Query::from_sequence(sequence).map(Finding::Query).or_else(|| match sequence {
-                Sequence::Osc { number, body, .. } => command(number, body),
+                Sequence::Osc { number, body, .. } => osc_finding(number, body),
                 Sequence::Esc(0, b'c') => Some(Finding::Status(StatusReport::clear_all())),
                 _ => None,
             });
@@ -153,7 +153,7 @@ impl Sink for Scanner<'_> {
     }
 }
 
-fn command(osc: u16, body: &[u8]) -> Option<Finding> {
+fn osc_finding(osc: u16, body: &[u8]) -> Option<Finding> {
     let (first, rest) = split(body, b';');
     let notify = |text: &[u8]| Some(Finding::Notification(printable(text, MAX_NOTIFICATION_BYTES)));
     match (osc, first) {

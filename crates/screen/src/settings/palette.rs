@@ -66,7 +66,7 @@ pub(crate) fn parse_color(spec: &str) -> Option<Rgb> {
 }
 
 /// xterm's own value for an entry of the table.
-pub(crate) fn standard(index: u8) -> Rgb {
+pub(crate) fn xterm_default(index: u8) -> Rgb {
     let level = |step: u8| if step == 0 { 0 } else { 55 + 40 * step };
     let primary = |on: u8| Rgb(on * (index & 1), on * (index >> 1 & 1), on * (index >> 2 & 1));
     match index {

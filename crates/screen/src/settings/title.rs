@@ -10,13 +10,13 @@ const MAX_TITLE_BYTES: usize = 1024;
 const MAX_TITLE_DEPTH: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Name {
+struct Title {
     /// `None` until the program sets one: the terminal then keeps its own.
     current: Option<String>,
     saved: Vec<Option<String>>,
 }
 
-impl Name {
+impl Title {
     fn write(&self, which: u16, out: &mut Vec<u8>) {
         for (depth, name) in self.saved.iter().chain([&self.current]).enumerate() {
             if depth > 0 {
@@ -31,8 +31,8 @@ impl Name {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Titles {
-    icon: Name,
-    window: Name,
+    icon: Title,
+    window: Title,
 }
 
 impl Titles {
@@ -41,19 +41,19 @@ impl Titles {
     }
 
     /// 1 is the icon, 2 the window and 0 both.
-    fn chosen(&mut self, which: u16) -> impl Iterator<Item = &mut Name> {
+    fn selected(&mut self, which: u16) -> impl Iterator<Item = &mut Title> {
         let names = [(1, &mut self.icon), (2, &mut self.window)].into_iter();
         names.filter(move |(number, _)| which == 0 || which == *number).map(|(_, name)| name)
     }
 
     /// Follows OSC 0, 1 or 2.
     pub fn set(&mut self, which: u16, text: &[u8]) {
-        self.chosen(which).for_each(|name| name.current = Some(printable(text, MAX_TITLE_BYTES)));
+        self.selected(which).for_each(|name| name.current = Some(printable(text, MAX_TITLE_BYTES)));
     }
 
     /// Follows a window operation.
     pub fn follow(&mut self, csi: &Csi) {
-        for name in self.chosen(csi.param(1)) {
+        for name in self.selected(csi.param(1)) {
             match csi.param(0) {
                 22 => {
                     if name.saved.len() == MAX_TITLE_DEPTH {

@@ -34,7 +34,8 @@ impl Plain {
             }
             // Checking many lines at once is much faster than checking each.
             push_lossy(&self.line.bytes[..self.line.start], text);
-            self.line.bytes.drain(..std::mem::take(&mut self.line.start));
+            self.line.bytes.drain(..self.line.start);
+            self.line.start = 0;
         }
     }
 
@@ -108,15 +109,18 @@ impl Line {
         }
         if !self.flushed.is_empty() {
             let line = self.bytes.split_off(self.start);
-            self.bytes.extend(unflushed_part(&std::mem::take(&mut self.flushed), &line));
+            let flushed = std::mem::take(&mut self.flushed);
+            self.bytes.extend(unflushed_part(&flushed, &line));
         }
         self.bytes.extend_from_slice(ending);
-        (self.start, self.pending_return) = (self.bytes.len(), false);
+        self.start = self.bytes.len();
+        self.pending_return = false;
     }
 
     #[inline]
     fn apply_return(&mut self) {
-        if std::mem::take(&mut self.pending_return) {
+        if self.pending_return {
+            self.pending_return = false;
             self.after.extend(self.bytes.drain(self.start..).rev());
         }
     }
@@ -129,14 +133,18 @@ impl Line {
             let mut bytes = [0; 4];
             let rest = self.after.iter().rev().skip(1).take(3);
             let len = 1 + rest.take_while(|byte| is_continuation(**byte)).count();
-            bytes.iter_mut().zip(self.after.iter().rev().take(len)).for_each(|(to, b)| *to = *b);
+            for (slot, byte) in bytes.iter_mut().zip(self.after.iter().rev().take(len)) {
+                *slot = *byte;
+            }
             let width = text_width(&bytes[..len]);
             if width > 0 && taken_width.is_some() {
                 break;
             }
             taken_width = taken_width.or(Some(width.max(1)));
             self.after.truncate(self.after.len() - len);
-            self.bytes.extend_from_slice(&bytes[..if keep { len } else { 0 }]);
+            if keep {
+                self.bytes.extend_from_slice(&bytes[..len]);
+            }
         }
         taken_width
     }
@@ -144,9 +152,8 @@ impl Line {
     /// Removes `count` cells after the cursor and returns how many there were.
     fn remove(&mut self, count: usize) -> usize {
         let mut removed = 0;
-        while removed < count
-            && let Some(width) = self.take_char(false)
-        {
+        while removed < count {
+            let Some(width) = self.take_char(false) else { break };
             removed += width;
         }
         if removed > count {
@@ -158,9 +165,8 @@ impl Line {
 
     fn forward(&mut self, count: usize) {
         let mut moved = 0;
-        while moved < count
-            && let Some(width) = self.take_char(true)
-        {
+        while moved < count {
+            let Some(width) = self.take_char(true) else { break };
             moved += width;
         }
         self.bytes.extend(std::iter::repeat_n(b' ', count.saturating_sub(moved)));
@@ -180,6 +186,19 @@ impl Line {
         }
     }
 
+    /// EL 1. Spaces keep the text after the cursor in its columns, if there is any.
+    fn erase_to_cursor(&mut self) {
+        let removed = self.remove(1);
+        if self.after.is_empty() {
+            self.bytes.truncate(self.start);
+            return;
+        }
+        let indent = text_width(&self.bytes[self.start..]).min(MAX_MOVE);
+        self.bytes.truncate(self.start);
+        self.bytes.resize(self.start + indent, b' ');
+        self.after.resize(self.after.len() + removed, b' ');
+    }
+
     fn edit(&mut self, csi: &Csi) {
         let count = csi.count(0).min(MAX_MOVE);
         if csi.last == b'G' {
@@ -193,21 +212,14 @@ impl Line {
             (b'C', _) => self.forward(count),
             (b'D', _) => self.back(count),
             (b'G', _) => self.forward(count - 1),
-            (b'P', _) => drop(self.remove(count)),
+            (b'P', _) => {
+                self.remove(count);
+            }
             (b'@', _) if !self.after.is_empty() => {
                 self.after.resize(self.after.len() + count, b' ')
             }
             (b'K' | b'J', 0) => self.after.clear(),
-            (b'K', 1) => {
-                let removed = self.remove(1);
-                let indent =
-                    if self.after.is_empty() { 0 } else { text_width(&self.bytes[self.start..]) };
-                self.bytes.truncate(self.start);
-                if !self.after.is_empty() {
-                    self.bytes.resize(self.start + indent.min(MAX_MOVE), b' ');
-                    self.after.resize(self.after.len() + removed, b' ');
-                }
-            }
+            (b'K', 1) => self.erase_to_cursor(),
             (b'K', 2) => {
                 self.after.clear();
                 self.bytes.truncate(self.start);

@@ -7,7 +7,7 @@ use ptyhost_protocol::{Cursor, InputModes, Offset, Size, Theme};
 use crate::grid::history::{self, History, Stored};
 use crate::model::Model;
 use crate::parse::token::Tokenizer;
-use crate::render::{repaint, text};
+use crate::render::{answer, repaint, text};
 use crate::scan::flood::Flood;
 use crate::scan::query::Query;
 use crate::scan::scanner::{Found, Scanner};
@@ -126,7 +126,8 @@ impl Terminal {
 
     /// Runs the model over output that waiting would not make cheaper. Call it after each scan.
     pub fn keep_up(&mut self, tape: &dyn Tape) {
-        let (modelled, settled) = (self.reader.settled(), self.scanner.settled());
+        let modelled = self.reader.settled();
+        let settled = self.scanner.settled();
         if settled - modelled <= MAX_BACKLOG {
             return;
         }
@@ -154,7 +155,8 @@ impl Terminal {
         if to <= self.reader.settled() {
             return;
         }
-        if !self.catch_panic(|terminal| terminal.advance(tape, to)) {
+        let completed = self.catch_panic(|terminal| terminal.advance(tape, to));
+        if !completed {
             self.resume_at(to);
         }
         self.flood.forget(self.reader.settled());
@@ -166,7 +168,8 @@ impl Terminal {
             self.read(tape, skip.from, &mut buffer);
             if self.model.can_skip_flood() {
                 self.model.pen = skip.pen.apply(self.model.pen);
-                (self.model.screen.x, self.model.just_printed) = (0, false);
+                self.model.screen.x = 0;
+                self.model.just_printed = false;
                 if !self.model.on_alternate() {
                     self.model.lines_scrolled += skip.lines;
                 }
@@ -197,8 +200,9 @@ impl Terminal {
 
     /// Makes the model go on from `at` without what comes before.
     fn resume_at(&mut self, at: u64) {
-        let in_step = at == self.scanner.settled();
-        self.reader = Tokenizer::new(at, self.scanner.overlong().filter(|_| in_step));
+        // What the scanner knows of an overlong sequence holds only at the scanner's own offset.
+        let overlong = if at == self.scanner.settled() { self.scanner.overlong() } else { None };
+        self.reader = Tokenizer::new(at, overlong);
     }
 
     /// Runs `work`. If it panics, the screen starts again blank, and the result is false.
@@ -209,7 +213,8 @@ impl Terminal {
         self.failure = Some(message.unwrap_or_else(|| "a panic with no message".to_owned()));
         let blank = Model::new(self.size, self.model.always_newline);
         let broken = std::mem::replace(&mut self.model, blank);
-        (self.model.history, self.model.lines_scrolled) = (broken.history, broken.lines_scrolled);
+        self.model.history = broken.history;
+        self.model.lines_scrolled = broken.lines_scrolled;
         false
     }
 
@@ -228,7 +233,7 @@ impl Terminal {
         if query.0.needs_model() {
             self.catch_up(tape, at);
         }
-        query.0.answer(&self.model, theme)
+        answer::answer(&query.0, &self.model, theme)
     }
 
     /// Changes the size, within its limits. One with a side of zero is unknown and changes nothing.
@@ -272,8 +277,13 @@ impl Terminal {
     /// the last row. After a cleared screen, that counts up to a screenful too many.
     pub fn scrolled_since(&self, tape: &dyn Tape, from: Offset) -> u64 {
         let from = from.max(self.modelled().back(MAX_RECOUNT_BYTES));
-        let (mut missed, mut read) = (vec![0; self.modelled().since(from) as usize], 0);
-        while let more @ 1.. = tape.read_at(from + read, &mut missed[read..]) {
+        let mut missed = vec![0; self.modelled().since(from) as usize];
+        let mut read = 0;
+        loop {
+            let more = tape.read_at(from + read, &mut missed[read..]);
+            if more == 0 {
+                break;
+            }
             read += more;
         }
         const SWITCH: &[u8] = b"\x1b[?1049";

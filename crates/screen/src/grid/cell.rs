@@ -132,7 +132,8 @@ impl Row {
     /// The cells up to the last one that is not empty.
     #[inline]
     pub fn used(&self) -> &[Cell] {
-        &self.cells[..self.cells.iter().rposition(|c| *c != Cell::EMPTY).map_or(0, |at| at + 1)]
+        let last = self.cells.iter().rposition(|cell| *cell != Cell::EMPTY);
+        &self.cells[..last.map_or(0, |at| at + 1)]
     }
 
     /// The column where the character that covers `col` begins.
@@ -153,13 +154,16 @@ impl Row {
     #[inline(always)]
     pub fn write(&mut self, col: usize, cells: impl ExactSizeIterator<Item = Cell>, pen: Style) {
         if col == self.cells.len() {
-            return self.cells.extend(cells);
+            self.cells.extend(cells);
+            return;
         }
         let end = col + cells.len();
         self.clear_wide_across(col, pen);
         if end < self.cells.len() {
             self.clear_wide_across(end, pen);
-            self.cells[col..end].iter_mut().zip(cells).for_each(|(slot, cell)| *slot = cell);
+            for (slot, cell) in self.cells[col..end].iter_mut().zip(cells) {
+                *slot = cell;
+            }
         } else {
             self.cells.resize(col, Cell::EMPTY);
             self.cells.extend(cells);

@@ -22,7 +22,8 @@ struct Table {
     free: Vec<usize>,
     bytes: usize,
     /// The entries and the bytes asked for since the last collection.
-    asked: (usize, usize),
+    asked_entries: usize,
+    asked_bytes: usize,
 }
 
 impl Table {
@@ -31,7 +32,8 @@ impl Table {
     }
 
     fn add(&mut self, text: String, max_number: usize) -> Option<usize> {
-        self.asked = (self.asked.0 + 1, self.asked.1 + text.len());
+        self.asked_entries += 1;
+        self.asked_bytes += text.len();
         if self.bytes + text.len() > MAX_TABLE_BYTES {
             return None;
         }
@@ -46,20 +48,25 @@ impl Table {
     }
 
     fn needs_collection(&self) -> bool {
-        self.asked.0 >= COLLECT_EVERY.max(self.entries.len() / 4)
-            || self.asked.1 >= MAX_TABLE_BYTES / 4
+        self.asked_entries >= COLLECT_EVERY.max(self.entries.len() / 4)
+            || self.asked_bytes >= MAX_TABLE_BYTES / 4
     }
 
     fn retain(&mut self, numbers: impl Iterator<Item = usize>) {
-        self.asked = (0, 0);
+        self.asked_entries = 0;
+        self.asked_bytes = 0;
         if self.entries.is_empty() {
             return;
         }
         let mut used = vec![false; self.entries.len() + 1];
-        numbers.for_each(|number| used[number] = true);
+        for number in numbers {
+            used[number] = true;
+        }
         self.entries.truncate(used.iter().rposition(|used| *used).unwrap_or(0));
         self.free = (0..self.entries.len()).rev().filter(|index| !used[index + 1]).collect();
-        self.free.iter().for_each(|index| self.entries[*index] = String::new());
+        for &index in &self.free {
+            self.entries[index] = String::new();
+        }
         self.entries.shrink_to_fit();
         self.bytes = self.entries.iter().map(String::len).sum();
     }
@@ -98,9 +105,10 @@ impl Extras {
             None => cell.char().to_string(),
         };
         text.push(mark);
-        if text.len() <= MAX_CLUSTER_BYTES
-            && let Some(number) = self.clusters.add(text, MAX_TABLE_BYTES)
-        {
+        if text.len() > MAX_CLUSTER_BYTES {
+            return;
+        }
+        if let Some(number) = self.clusters.add(text, MAX_TABLE_BYTES) {
             row.cells[col] = cell.with_cluster(number);
         }
     }
@@ -123,7 +131,8 @@ impl Extras {
     #[inline(always)]
     pub fn write_pen(&self, pen: &mut Style, to: Style, out: &mut Vec<u8>) {
         if *pen != to {
-            self.write_pen_change(std::mem::replace(pen, to), to, out);
+            self.write_pen_change(*pen, to, out);
+            *pen = to;
         }
     }
 

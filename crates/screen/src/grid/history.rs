@@ -14,8 +14,16 @@ use super::style::Style;
 pub(crate) const MAX_ROWS: usize = 10_000;
 /// The most bytes that their records take.
 const MAX_BYTES: usize = 4 << 20;
-/// The rows and the bytes that stay in memory once stored, for a screen that grows to take back.
-const KEPT_IN_MEMORY: (usize, usize) = (200, 16 << 10);
+const WHOLE_HISTORY: Limit = Limit { rows: MAX_ROWS, bytes: MAX_BYTES };
+/// What stays in memory once history is stored, for a screen that grows to take back.
+const KEPT_IN_MEMORY: Limit = Limit { rows: 200, bytes: 16 << 10 };
+
+/// A bound on some records: on their number, and on the bytes that they take.
+#[derive(Clone, Copy)]
+struct Limit {
+    rows: usize,
+    bytes: usize,
+}
 
 /// Loads the history of the last saved checkpoint. It may be empty or damaged.
 pub type Stored<'a> = &'a dyn Fn() -> Vec<u8>;
@@ -39,27 +47,28 @@ impl History {
         record::encode(row, cols, extras, &mut self.recent);
         self.rows += 1;
         if self.rows > MAX_ROWS * 3 / 2 || self.recent.len() > MAX_BYTES * 3 / 2 {
-            self.keep_last((MAX_ROWS, MAX_BYTES));
+            self.keep_last(WHOLE_HISTORY);
             self.overlap = None;
         }
     }
 
-    fn keep_last(&mut self, limits: (usize, usize)) {
-        self.recent.drain(..self.recent.len() - last_records(&self.recent, limits).len());
+    fn keep_last(&mut self, limit: Limit) {
+        let kept = last_records(&self.recent, limit).len();
+        self.recent.drain(..self.recent.len() - kept);
         self.rows = memchr_iter(b'\n', &self.recent).count();
     }
 
     /// Every record, within the limits.
     pub fn all(&self, stored: Stored<'_>) -> Cow<'_, [u8]> {
-        let limits = (MAX_ROWS, MAX_BYTES);
         let Some(overlap) = self.overlap.filter(|_| self.rows < MAX_ROWS) else {
-            return Cow::Borrowed(last_records(&self.recent, limits));
+            return Cow::Borrowed(last_records(&self.recent, WHOLE_HISTORY));
         };
         let mut all = stored();
         let older = &all[..all.len().saturating_sub(overlap)];
         all.truncate(memrchr(b'\n', older).map_or(0, |at| at + 1));
         all.extend_from_slice(&self.recent);
-        all.drain(..all.len() - last_records(&all, limits).len());
+        let kept = last_records(&all, WHOLE_HISTORY).len();
+        all.drain(..all.len() - kept);
         Cow::Owned(all)
     }
 
@@ -85,7 +94,9 @@ impl History {
 
     /// Removes the records of the last `lines` lines that are in memory, at most `max_rows`.
     pub fn take_back(&mut self, lines: usize, max_rows: usize) -> Vec<u8> {
-        let len = last_lines(last_records(&self.recent, (max_rows, MAX_BYTES)), lines).0.len();
+        let newest = last_records(&self.recent, Limit { rows: max_rows, bytes: MAX_BYTES });
+        let (text, _) = last_lines(newest, lines);
+        let len = text.len();
         let taken = self.recent.split_off(self.recent.len() - len);
         self.rows -= memchr_iter(b'\n', &taken).count();
         taken
@@ -103,17 +114,17 @@ impl History {
             return;
         }
         let count = count.min(MAX_ROWS);
-        let recent = last_records(&self.recent, (MAX_ROWS, MAX_BYTES));
-        let enough = last_lines(recent, count).1 == count;
-        let all = if enough { Cow::Borrowed(recent) } else { self.all(stored) };
-        let mut text = last_lines(&all, count).0;
+        let recent = last_records(&self.recent, WHOLE_HISTORY);
+        let (_, recent_lines) = last_lines(recent, count);
+        let all = if recent_lines == count { Cow::Borrowed(recent) } else { self.all(stored) };
+        let (mut text, _) = last_lines(&all, count);
         let reflowed;
         if records(text).any(|record| record.cols != cols) {
             reflowed = reflow(text, cols);
             text = &reflowed.recent;
         }
         let mut row = Row::default();
-        for record in records(last_records(text, (count, MAX_BYTES))) {
+        for record in records(last_records(text, Limit { rows: count, bytes: MAX_BYTES })) {
             let mut extras = Extras::default();
             record.decode(&mut row, &mut extras);
             visit(&row, &extras);
@@ -122,13 +133,18 @@ impl History {
 }
 
 fn reflow(text: &[u8], cols: usize) -> History {
-    let (mut history, mut extras) = (History::default(), Extras::default());
-    let (mut reflow, mut row) = (Reflow::new(cols), Row::default());
+    let mut history = History::default();
+    let mut extras = Extras::default();
+    let mut reflow = Reflow::new(cols);
+    let mut row = Row::default();
     let mut records = records(text).peekable();
     while let Some(record) = records.next() {
         record.decode(&mut row, &mut extras);
-        reflow.push(&row, record.cols, records.peek().is_some_and(|next| next.continues), 0);
-        reflow.rows.drain(..).for_each(|row| history.push(&row, cols, &extras));
+        let goes_on = records.peek().is_some_and(|next| next.continues);
+        reflow.push(&row, record.cols, goes_on, 0);
+        for finished in reflow.rows.drain(..) {
+            history.push(&finished, cols, &extras);
+        }
         if extras.needs_collection() {
             extras.collect([&reflow.open].into_iter(), Style::PLAIN);
         }
@@ -141,18 +157,24 @@ fn record_starts(text: &[u8]) -> impl Iterator<Item = usize> {
     memrchr_iter(b'\n', text).skip(1).map(|at| at + 1).chain([0])
 }
 
-/// As many of the last records of `text` as fit in so many rows and bytes.
-fn last_records(text: &[u8], (rows, bytes): (usize, usize)) -> &[u8] {
-    let fitting = record_starts(text).take(rows).take_while(|start| text.len() - start <= bytes);
+/// As many of the last records of `text` as fit in `limit`.
+fn last_records(text: &[u8], limit: Limit) -> &[u8] {
+    let starts = record_starts(text).take(limit.rows);
+    let fitting = starts.take_while(|start| text.len() - start <= limit.bytes);
     &text[fitting.last().unwrap_or(text.len())..]
 }
 
 /// The records of the last `count` lines, each with the rows that continue it, and how many lines
 /// were found.
 fn last_lines(text: &[u8], count: usize) -> (&[u8], usize) {
-    let begins = |start: &usize| Record::parse(&text[*start..]).is_some_and(|r| !r.continues);
-    match record_starts(text).filter(begins).take(count).enumerate().last() {
-        Some((index, start)) if index + 1 == count => (&text[start..], count),
-        found => (text, found.map_or(0, |(index, _)| index + 1)),
+    let begins_line =
+        |start: &usize| Record::parse(&text[*start..]).is_some_and(|record| !record.continues);
+    let mut found = 0;
+    for start in record_starts(text).filter(begins_line).take(count) {
+        found += 1;
+        if found == count {
+            return (&text[start..], found);
+        }
     }
+    (text, found)
 }

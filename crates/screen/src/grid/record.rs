@@ -49,7 +49,8 @@ fn write_ascii(cells: &[Cell], style: Style, out: &mut Vec<u8>) -> usize {
         return 1;
     };
 
-    let (mut bytes, mut fitting) = (0, 0_u32);
+    let mut bytes = 0;
+    let mut fitting = 0_u32;
     for (at, cell) in block.iter().enumerate() {
         bytes |= u64::from(cell.char_byte()) << (8 * at);
         fitting |= u32::from(cell.ascii_in(style).is_some()) << at;
@@ -73,10 +74,15 @@ impl<'a> Record<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Record<'a>> {
         let digits = line.iter().position(|byte| !byte.is_ascii_digit())?;
         let cols = number(&line[..digits])?;
-        let is_valid =
-            (Size::MIN.cols..=Size::MAX.cols).contains(&cols) && b"+ ".contains(&line[digits]);
-        let (continues, cells) = (line[digits] == b'+', &line[digits + 1..]);
-        is_valid.then_some(Record { cols: cols.into(), continues, cells })
+        if !(Size::MIN.cols..=Size::MAX.cols).contains(&cols) {
+            return None;
+        }
+        let continues = match line[digits] {
+            b'+' => true,
+            b' ' => false,
+            _ => return None,
+        };
+        Some(Record { cols: cols.into(), continues, cells: &line[digits + 1..] })
     }
 
     /// Fills `row`. Going through cells means that no damage can reach a terminal as a sequence.
@@ -92,8 +98,11 @@ impl<'a> Record<'a> {
 /// The sound records of `text`.
 pub(crate) fn records(text: &[u8]) -> impl Iterator<Item = Record<'_>> {
     let mut start = 0;
-    memchr::memchr_iter(b'\n', text)
-        .filter_map(move |end| Record::parse(&text[std::mem::replace(&mut start, end + 1)..end]))
+    memchr::memchr_iter(b'\n', text).filter_map(move |end| {
+        let line = &text[start..end];
+        start = end + 1;
+        Record::parse(line)
+    })
 }
 
 struct Decoder<'a> {
@@ -109,7 +118,8 @@ impl Sink for Decoder<'_> {
         if text.is_ascii() {
             let room = self.cols.saturating_sub(self.row.cells.len());
             let cells = text.iter().take(room).map(|byte| Cell::new(char::from(*byte), false, pen));
-            return self.row.cells.extend(cells);
+            self.row.cells.extend(cells);
+            return;
         }
         for ch in Chars(text) {
             let len = self.row.cells.len();

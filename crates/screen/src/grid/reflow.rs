@@ -2,6 +2,15 @@
 
 use super::cell::{Cell, Row};
 
+/// Where a cell is after the reflow.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Position {
+    /// An index into [`Reflow::rows`].
+    pub row: usize,
+    /// May be past the end of the row.
+    pub col: usize,
+}
+
 pub(crate) struct Reflow {
     cols: usize,
     /// The finished rows.
@@ -20,27 +29,23 @@ impl Reflow {
     }
 
     /// Adds a row of a screen `width` wide; `goes_on` if the next row continues it. Returns where
-    /// its column `tracked_col` now is: an index into `rows` and a column, which may be past the end.
-    pub fn push(
-        &mut self,
-        row: &Row,
-        width: usize,
-        goes_on: bool,
-        tracked_col: usize,
-    ) -> (usize, usize) {
+    /// its column `tracked_col` ends up.
+    pub fn push(&mut self, row: &Row, width: usize, goes_on: bool, tracked_col: usize) -> Position {
         let first = row.get(0);
-        if let Some(last) = self.padding.take()
-            && !(last.is_padding_for(first) || (last.is_blank() && first.is_wide()))
-        {
-            self.add(last);
+        if let Some(last) = self.padding.take() {
+            let is_padding = last.is_padding_for(first) || (last.is_blank() && first.is_wide());
+            if !is_padding {
+                self.add(last);
+            }
         }
-        if !std::mem::replace(&mut self.joined, goes_on) {
+        if !self.joined {
             self.open.continues = row.continues;
         }
+        self.joined = goes_on;
         if width == self.cols && self.open.cells.is_empty() {
             self.rows.push(row.clone());
             self.open.continues = goes_on;
-            return (self.rows.len() - 1, tracked_col);
+            return Position { row: self.rows.len() - 1, col: tracked_col };
         }
         let text_len = if goes_on {
             self.padding = Some(row.get(width - 1)).filter(|cell| cell.is_space());
@@ -52,11 +57,13 @@ impl Reflow {
         for col in 0..text_len {
             self.add(row.get(col));
             if col == tracked_col {
-                tracked = Some((self.rows.len(), self.open.cells.len() - 1));
+                tracked = Some(Position { row: self.rows.len(), col: self.open.cells.len() - 1 });
             }
         }
-        let tracked = tracked
-            .unwrap_or_else(|| (self.rows.len(), self.open.cells.len() + tracked_col - text_len));
+        let tracked = tracked.unwrap_or_else(|| Position {
+            row: self.rows.len(),
+            col: self.open.cells.len() + tracked_col - text_len,
+        });
         if !goes_on {
             // Coloured blanks after the text stay as far as they fit, but make no new row.
             let room = self.cols - self.open.cells.len();

@@ -117,8 +117,8 @@ impl Style {
     pub fn write_params(mut self, to: Style, out: &mut Vec<u8>) {
         let start = out.len();
         let lost = |bits: u128| self.0 & bits != 0 && to.0 & bits == 0;
-        if self.0 & !to.0 & ANY_FLAG != 0 || lost(UNDERLINE) || lost(color_bits(UNDERLINE_COLOR_AT))
-        {
+        let lost_flag = self.0 & !to.0 & ANY_FLAG != 0;
+        if lost_flag || lost(UNDERLINE) || lost(color_bits(UNDERLINE_COLOR_AT)) {
             out.extend_from_slice(b"0;");
             self = Style::PLAIN;
         }

@@ -72,10 +72,12 @@ impl Key {
         if flags & ALL_KEYS == 0 && (is_text || stays_legacy) {
             return self.legacy(ch);
         }
-        let (code, shifted) = (u32::from(ch), u32::from(self.shifted(ch)));
-        let key = match flags & ALTERNATE_KEYS != 0 && shifted != code {
-            true => format!("{code}:{shifted}"),
-            false => code.to_string(),
+        let code = u32::from(ch);
+        let shifted = u32::from(self.shifted(ch));
+        let key = if flags & ALTERNATE_KEYS != 0 && shifted != code {
+            format!("{code}:{shifted}")
+        } else {
+            code.to_string()
         };
         match self.modifiers + 1 {
             parameter if is_text && flags & WITH_TEXT != 0 => {
@@ -88,7 +90,8 @@ impl Key {
 
     /// Whether a terminal sends `csi` when this key is pressed, in any encoding.
     pub(super) fn is_pressed_in(self, csi: &Csi) -> bool {
-        let (keys, state) = (csi.group(0), csi.group(1));
+        let keys = csi.group(0);
+        let state = csi.group(1);
         let modifiers = state.first().map_or(0, |value| value.saturating_sub(1)) & !LOCKS;
         let Ok(modifiers) = u8::try_from(modifiers) else { return false };
         let types = |code: Option<&u16>, modifiers: u8| {
@@ -107,8 +110,8 @@ impl Key {
             // This gives the character typed, which may have taken Shift.
             (0, 0, b'~') if keys == [27] => {
                 let typed = csi.group(2).first();
-                let is_symbol = typed.and_then(|code| u8::try_from(*code).ok());
-                let is_symbol = is_symbol.is_some_and(|byte| byte.is_ascii_punctuation());
+                let byte = typed.and_then(|code| u8::try_from(*code).ok());
+                let is_symbol = byte.is_some_and(|byte| byte.is_ascii_punctuation());
                 types(typed, modifiers) || (is_symbol && types(typed, modifiers & !SHIFT))
             }
             (0, 0, b'~') if keys == [KITTY_F3] => is(Code::Letter(b'R')),

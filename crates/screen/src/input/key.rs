@@ -117,9 +117,10 @@ impl FromStr for Key {
         while let Some((prefix, after)) = rest.split_once(['-', '+'])
             && let Some(modifier) = look_up(&MODIFIERS, prefix)
         {
-            (rest, modifiers) = (after, modifiers | modifier);
+            rest = after;
+            modifiers |= modifier;
         }
-        match rest.parse::<char>() {
+        let key = match rest.parse::<char>() {
             Ok(ch) if ch.is_control() => None,
             Ok(ch) if modifiers & CTRL != 0 => {
                 Some(Key::for_char(ch.to_ascii_lowercase(), modifiers))
@@ -129,8 +130,8 @@ impl FromStr for Key {
                 Some(Key::for_char(TAB, modifiers | SHIFT))
             }
             Err(_) => look_up(&NAMES, rest).map(|code| Key { code, modifiers }),
-        }
-        .ok_or_else(|| KeyError { name: name.to_owned() })
+        };
+        key.ok_or_else(|| KeyError { name: name.to_owned() })
     }
 }
 

@@ -87,14 +87,22 @@ impl KeyScanner {
             }
             return Scanned::default();
         }
-        self.among_replies &= silence < LONG_HOLD;
+        if silence >= LONG_HOLD {
+            self.among_replies = false;
+        }
         if silence >= ABANDONED_AFTER {
             self.end_sequence(forward);
             self.paste = None;
         }
         self.last_input = Some(now);
         let known = self.theme;
-        let detach = (0..bytes.len()).any(|at| self.step(&bytes[at..], forward));
+        let mut detach = false;
+        for at in 0..bytes.len() {
+            detach = self.step(&bytes[at..], forward);
+            if detach {
+                break;
+            }
+        }
         if self.sequence == [ESC] && !self.among_replies {
             self.release(forward);
         }
@@ -103,9 +111,12 @@ impl KeyScanner {
 
     /// When to call [`Self::scan`] with no bytes, to release an unfinished sequence.
     pub fn deadline(&self) -> Option<Instant> {
+        if self.forwarded >= self.sequence.len() {
+            return None;
+        }
         let is_short = self.sequence.len() <= 2 && self.sequence != b"\x1b]" && !self.among_replies;
         let hold = if is_short { SHORT_HOLD } else { LONG_HOLD };
-        self.last_input.filter(|_| self.forwarded < self.sequence.len()).map(|last| last + hold)
+        Some(self.last_input? + hold)
     }
 
     /// Whether the probe's last reply is still to come. Leaving now would hand it to the shell.
@@ -141,13 +152,16 @@ impl KeyScanner {
         if self.sequence.is_empty() && byte != ESC {
             self.among_replies = false;
             let detach = self.detach.is_some() && bytes.starts_with(&self.legacy[0]);
-            forward.extend((!detach).then_some(byte));
+            if !detach {
+                forward.push(byte);
+            }
             return detach;
         }
         self.sequence.push(byte);
         // Esc as the detach key is told from a sequence by coming last in a read.
         let lone = self.sequence == [ESC] && bytes.len() == 1 && self.legacy[0] == [ESC];
-        match if lone { Verdict::Detach } else { self.classify() } {
+        let verdict = if lone { Verdict::Detach } else { self.classify() };
+        match verdict {
             Verdict::Unfinished => {}
             Verdict::Forward => {
                 self.paste = (self.sequence == PASTE_START).then_some(0);

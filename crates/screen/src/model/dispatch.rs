@@ -54,10 +54,10 @@ impl Sink for Model {
 
 impl Model {
     fn other_csi(&mut self, csi: &Csi) {
-        if (csi.private, csi.intermediate) == (0, 0) {
-            self.standard_csi(csi)
+        if csi.private == 0 && csi.intermediate == 0 {
+            self.standard_csi(csi);
         } else {
-            self.extended_csi(csi)
+            self.extended_csi(csi);
         }
         if self.screen.x == self.cols {
             self.anchor_pending_wrap();
@@ -66,8 +66,11 @@ impl Model {
 
     /// A control sequence with no private marker and no intermediate byte.
     fn standard_csi(&mut self, csi: &Csi) {
-        let (count, pen, cols) = (csi.count(0), self.pen, self.cols);
-        let (x, y) = (self.screen.x.min(cols - 1), self.screen.y);
+        let count = csi.count(0);
+        let pen = self.pen;
+        let cols = self.cols;
+        let x = self.screen.x.min(cols - 1);
+        let y = self.screen.y;
         match csi.last {
             b'A' => self.move_up(x, count),
             b'B' => self.move_down(x, count),
@@ -106,7 +109,9 @@ impl Model {
     fn extended_csi(&mut self, csi: &Csi) {
         match csi.name() {
             (b'?', 0, b'h' | b'l') => {
-                csi.params().iter().for_each(|mode| self.set_mode(*mode, csi.last == b'h'));
+                for &mode in csi.params() {
+                    self.set_mode(mode, csi.last == b'h');
+                }
             }
             (b'?', 0, b'J') => self.erase_in_display(csi.param(0), true),
             (b'?', 0, b'K') => self.erase_in_line(csi.param(0), true),

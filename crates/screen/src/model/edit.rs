@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Model;
+use super::{Model, Screen};
 use crate::grid::cell::{Cell, Row};
 use crate::grid::history::History;
 
@@ -20,13 +20,17 @@ impl Model {
     #[inline]
     pub(super) fn scroll_up(&mut self, top: usize, count: usize) {
         let bottom = self.screen.bottom;
-        (0..count.min(bottom + 1 - top)).for_each(|_| self.erase_and_move_row(top, bottom));
+        for _ in 0..count.min(bottom + 1 - top) {
+            self.erase_and_move_row(top, bottom);
+        }
     }
 
     /// Moves down the rows from `top` to the bottom of the region.
     pub(super) fn scroll_down(&mut self, top: usize, count: usize) {
         let bottom = self.screen.bottom;
-        (0..count.min(bottom + 1 - top)).for_each(|_| self.erase_and_move_row(bottom, top));
+        for _ in 0..count.min(bottom + 1 - top) {
+            self.erase_and_move_row(bottom, top);
+        }
     }
 
     /// Takes out row `from` and puts it in, erased, at `to`.
@@ -36,7 +40,11 @@ impl Model {
         let taken = if from == 0 { rows.pop_front() } else { rows.remove(from) };
         let mut row = taken.unwrap_or_default();
         row.reset(Cell::erased(self.pen), self.cols);
-        if to == rows.len() { rows.push_back(row) } else { rows.insert(to, row) }
+        if to == rows.len() {
+            rows.push_back(row);
+        } else {
+            rows.insert(to, row);
+        }
     }
 
     fn is_in_region(&self) -> bool {
@@ -78,13 +86,16 @@ impl Model {
         } else {
             row.erase(cols, self.pen);
         }
-        row.continues &= !unwrap_row;
+        if unwrap_row {
+            row.continues = false;
+        }
     }
 
     /// EL, or DECSEL if `selective`.
     #[inline]
     pub(super) fn erase_in_line(&mut self, which: u16, selective: bool) {
-        let (x, y, cols) = (self.screen.x, self.screen.y, self.cols);
+        let Screen { x, y, .. } = self.screen;
+        let cols = self.cols;
         match which {
             0 => self.erase(y, x..cols, x == 0, selective),
             1 => self.erase(y, 0..cols.min(x + 1), false, selective),
@@ -106,10 +117,15 @@ impl Model {
                 0..y
             }
             2 => 0..self.rows(),
-            3 if !self.on_alternate() => return self.history = History::default(),
+            3 if !self.on_alternate() => {
+                self.history = History::default();
+                return;
+            }
             _ => return,
         };
-        whole_rows.for_each(|y| self.erase(y, 0..self.cols, true, selective));
+        for y in whole_rows {
+            self.erase(y, 0..self.cols, true, selective);
+        }
     }
 
     /// A repaint can leave a wrap pending only by writing in the last column, and erase that again
@@ -126,7 +142,9 @@ impl Model {
     /// DECALN: fills the screen with `E`.
     pub(super) fn fill_with_test_pattern(&mut self) {
         let cell = Cell::new('E', false, self.pen.with_link(0));
-        self.screen.rows.iter_mut().for_each(|row| row.reset(cell, self.cols));
+        for row in &mut self.screen.rows {
+            row.reset(cell, self.cols);
+        }
         self.move_to(0, 0);
     }
 }

@@ -56,7 +56,9 @@ impl Screen {
         let mut row = Row::default();
         row.reset(blank, cols);
         self.rows = vec![row; count].into();
-        (self.top, self.bottom, self.tabs) = (0, count - 1, None);
+        self.top = 0;
+        self.bottom = count - 1;
+        self.tabs = None;
     }
 
     pub fn has_margins(&self) -> bool {
@@ -167,7 +169,8 @@ impl Model {
         }
         self.alternate_mode = alternate.then_some(mode);
         std::mem::swap(&mut self.screen, &mut self.hidden);
-        (self.screen.x, self.screen.y) = (self.hidden.x, self.hidden.y);
+        self.screen.x = self.hidden.x;
+        self.screen.y = self.hidden.y;
         self.hidden.x = self.hidden.x.min(self.cols - 1);
         if alternate {
             self.screen.open(self.hidden.rows.len(), self.cols, Cell::erased(self.pen));
@@ -180,15 +183,19 @@ impl Model {
     /// DECSTR.
     fn soft_reset(&mut self) {
         self.modes.soft_reset();
-        (self.pen, self.charsets) = Default::default();
-        (self.screen.top, self.screen.bottom) = (0, self.rows() - 1);
+        self.pen = Style::PLAIN;
+        self.charsets = Charsets::default();
+        self.screen.top = 0;
+        self.screen.bottom = self.rows() - 1;
         self.screen.saved = SavedCursor::default();
     }
 
     /// RIS. What belongs to the window outlives it.
     fn full_reset(&mut self) {
         let old = std::mem::replace(self, Model::new(self.size(), self.always_newline));
-        (self.titles, self.directory, self.palette) = (old.titles, old.directory, old.palette);
+        self.titles = old.titles;
+        self.directory = old.directory;
+        self.palette = old.palette;
         self.lines_scrolled = old.lines_scrolled;
     }
 }

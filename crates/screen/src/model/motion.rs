@@ -45,11 +45,12 @@ impl Model {
         } else if self.screen.x == 0 {
             let screen = &mut self.screen;
             let inside = screen.y > screen.top && screen.y <= screen.bottom;
-            if inside && std::mem::take(&mut screen.rows[screen.y].continues) {
+            if inside && screen.rows[screen.y].continues {
+                screen.rows[screen.y].continues = false;
                 screen.y -= 1;
                 // A blank last cell is taken for the padding before a wide character.
-                screen.x =
-                    self.cols - usize::from(screen.rows[screen.y].get(self.cols - 1).is_blank());
+                let is_padded = screen.rows[screen.y].get(self.cols - 1).is_blank();
+                screen.x = self.cols - usize::from(is_padded);
             }
         }
         self.screen.x = self.screen.x.saturating_sub(1);
@@ -114,7 +115,8 @@ impl Model {
     pub(super) fn set_margins(&mut self, top: usize, bottom: usize) {
         let bottom = if bottom == 0 { self.rows() } else { bottom.min(self.rows()) };
         if top < bottom {
-            (self.screen.top, self.screen.bottom) = (top - 1, bottom - 1);
+            self.screen.top = top - 1;
+            self.screen.bottom = bottom - 1;
             self.move_to(0, 0);
         }
     }

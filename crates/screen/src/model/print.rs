@@ -1,6 +1,6 @@
 //! Writing characters at the cursor.
 
-use super::Model;
+use super::{Model, Screen};
 use crate::grid::cell::Cell;
 use crate::parse::unicode::{Chars, width};
 use crate::settings::modes::AUTOWRAP;
@@ -12,7 +12,9 @@ impl Model {
     #[inline(always)]
     pub(super) fn print(&mut self, text: &[u8]) {
         if self.modes.insert || !self.charsets.is_ascii() {
-            Chars(text).for_each(|ch| self.print_char(self.charsets.translate(ch)));
+            for ch in Chars(text) {
+                self.print_char(self.charsets.translate(ch));
+            }
         } else if text.is_ascii() {
             self.print_ascii(text);
         } else {
@@ -27,7 +29,7 @@ impl Model {
             if self.screen.x == self.cols {
                 self.make_room(1);
             }
-            let (x, y) = (self.screen.x, self.screen.y);
+            let Screen { x, y, .. } = self.screen;
             let (now, later) = text.split_at(text.len().min(self.cols - x));
             let cells = now.iter().map(|byte| Cell::new(char::from(*byte), false, pen));
             self.screen.rows[y].write(x, cells, pen);
@@ -44,9 +46,10 @@ impl Model {
         let mut batch = [Cell::EMPTY; BATCH + 1];
         let mut chars = Chars(text);
         while !chars.0.is_empty() {
-            let (x, y) = (self.screen.x, self.screen.y);
+            let Screen { x, y, .. } = self.screen;
             let room = BATCH.min(self.cols - x);
-            let (mut len, mut left_over) = (0, None);
+            let mut len = 0;
+            let mut left_over = None;
             for ch in chars.by_ref() {
                 let width = width(ch);
                 if width == 0 || len + width > room {
@@ -83,11 +86,16 @@ impl Model {
 
     fn print_cell(&mut self, cell: Cell) {
         let width = cell.width();
-        self.just_printed = self.screen.x + width <= self.cols || self.make_room(width);
-        if !self.just_printed {
-            return;
+        if self.screen.x + width > self.cols {
+            let fits = self.make_room(width);
+            if !fits {
+                self.just_printed = false;
+                return;
+            }
         }
-        let (x, row) = (self.screen.x, &mut self.screen.rows[self.screen.y]);
+        self.just_printed = true;
+        let x = self.screen.x;
+        let row = &mut self.screen.rows[self.screen.y];
         if self.modes.insert {
             row.clear_wide_across(x, self.pen);
             row.insert(x, width, self.pen, self.cols);
@@ -102,7 +110,7 @@ impl Model {
             self.screen.x = self.cols - 1;
             return width == 1;
         }
-        let (x, y) = (self.screen.x, self.screen.y);
+        let Screen { x, y, .. } = self.screen;
         if x < self.cols {
             self.screen.rows[y].write(x, [Cell::padding(self.pen)].into_iter(), self.pen);
         }
@@ -120,6 +128,8 @@ impl Model {
         let per_row = self.cols / cell.width();
         let screenful = per_row * (2 * self.rows() + 1);
         let count = count.min(screenful + count % per_row);
-        (0..count).for_each(|_| self.print_cell(cell));
+        for _ in 0..count {
+            self.print_cell(cell);
+        }
     }
 }

@@ -34,7 +34,9 @@ impl Csi {
     pub fn parse(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
         let mut byte = *bytes.first()?;
-        (self.private, self.intermediate, self.colons) = (0, 0, 0);
+        self.private = 0;
+        self.intermediate = 0;
+        self.colons = 0;
         if matches!(byte, b'<'..=b'?') {
             self.private = byte;
             at += 1;

@@ -13,20 +13,28 @@ pub(super) enum Head {
 }
 
 pub(super) fn read_head(bytes: &[u8]) -> Option<(Head, usize)> {
-    let (mut params, mut intermediate) = (None, 0);
+    let mut params = None;
+    let mut intermediate = 0;
     let mut at = 0;
     loop {
         let mut byte = *bytes.get(at)?;
         at += 1;
         if byte == C1_LEAD && matches!(bytes.get(at)?, 0x80..=0x9f) {
-            (params, intermediate, byte) = (None, 0, bytes[at] - 0x40);
+            // A C1 control stands for ESC and the byte 0x40 below it, so it begins a new sequence.
+            params = None;
+            intermediate = 0;
+            byte = bytes[at] - 0x40;
             at += 1;
         }
         match (byte, params) {
-            (ESC, _) => (params, intermediate) = (None, 0),
+            (ESC, _) => {
+                params = None;
+                intermediate = 0;
+            }
             (CAN | SUB, _) => return Some((Head::Cancelled, at)),
             (0x80.., _) => {
-                let (start, end) = (at - 1, at - 1 + char_len(byte));
+                let start = at - 1;
+                let end = start + char_len(byte);
                 while at < end && is_continuation(*bytes.get(at)?) {
                     at += 1;
                 }
@@ -121,8 +129,13 @@ pub(crate) fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
 
 /// A decimal number with nothing round it.
 pub(crate) fn number(digits: &[u8]) -> Option<u16> {
-    let add = |sum: u16, digit: &u8| {
-        sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)? as u16)
-    };
-    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
+    if digits.is_empty() {
+        return None;
+    }
+    let mut value: u16 = 0;
+    for &digit in digits {
+        let digit = char::from(digit).to_digit(10)? as u16;
+        value = value.checked_mul(10)?.checked_add(digit)?;
+    }
+    Some(value)
 }

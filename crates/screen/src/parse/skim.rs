@@ -60,13 +60,16 @@ impl Skimmed<'_> {
     /// Some such tokens, perhaps none, from the start of `bytes`. They stop short of a line feed if
     /// they can, so that the tokenizer sees the end of a line now and then.
     pub fn of(bytes: &[u8]) -> Skimmed<'_> {
-        let (mut state, mut len) = (GROUND, 0);
+        let mut state = GROUND;
+        let mut len = 0;
         for block in bytes[..bytes.len().min(MAX_SKIM)].as_chunks::<16>().0 {
             let step = |state: u64, byte: &u8| NEXT[usize::from(*byte)].wrapping_shr(state as u32);
-            match block.iter().fold(state, step) % 64 {
-                STOPPED => break,
-                next => (state, len) = (next, len + block.len()),
+            let next = block.iter().fold(state, step) % 64;
+            if next == STOPPED {
+                break;
             }
+            state = next;
+            len += block.len();
         }
         let known = &bytes[..len];
         let end = memrchr(b'\n', known).or_else(|| memrchr(ESC, known)).unwrap_or(0);
@@ -77,11 +80,13 @@ impl Skimmed<'_> {
     pub fn sgrs_backwards(&self, mut visit: impl FnMut(&Csi) -> bool) {
         let mut csi = Csi::default();
         for at in memrchr_iter(ESC, self.bytes) {
-            if let [_, b'[', params @ ..] = &self.bytes[at..]
-                && csi.parse(params).is_some()
-                && csi.last == b'm'
-                && !visit(&csi)
-            {
+            let [_, b'[', params @ ..] = &self.bytes[at..] else { continue };
+            let parsed = csi.parse(params);
+            if parsed.is_none() || csi.last != b'm' {
+                continue;
+            }
+            let wants_more = visit(&csi);
+            if !wants_more {
                 return;
             }
         }

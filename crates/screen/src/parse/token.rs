@@ -130,8 +130,10 @@ impl Tokenizer {
 
     /// The kind of sequence that the last byte given leaves open.
     pub fn open_kind(&self) -> Option<Overlong> {
-        let open = self.carry.first() == Some(&ESC);
-        self.overlong().or_else(|| open.then(|| Overlong::of(&self.carry)))
+        match self.overlong() {
+            None if self.carry.first() == Some(&ESC) => Some(Overlong::of(&self.carry)),
+            overlong => overlong,
+        }
     }
 
     /// Goes back to [`Self::settled`]: the bytes after it will be given again.
@@ -177,10 +179,13 @@ impl Tokenizer {
             if self.unfinished() == 0 {
                 let skimmed = Skimmed::of(bytes);
                 let len = skimmed.bytes.len();
-                if len > 0 && sink.skim(&skimmed, self.at) {
+                let taken = len > 0 && sink.skim(&skimmed, self.at);
+                if taken {
                     self.at += len as u64;
                     bytes = &bytes[len..];
-                    retry_after = if len >= 64 { 1 } else { retry_after };
+                    if len >= 64 {
+                        retry_after = 1;
+                    }
                 }
             }
             // Stopping before one of these is nearly always stopping between tokens.

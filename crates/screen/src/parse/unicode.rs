@@ -20,8 +20,13 @@ pub(crate) fn char_len(lead: u8) -> usize {
 
 /// How many bytes at the end of `bytes` begin a character that is not all there.
 pub(crate) fn unfinished_len(bytes: &[u8]) -> usize {
-    let lead = bytes.iter().rev().take(3).position(|byte| !is_continuation(*byte));
-    lead.map(|back| back + 1).filter(|len| char_len(bytes[bytes.len() - len]) > *len).unwrap_or(0)
+    let Some(continuations) = bytes.iter().rev().take(3).position(|byte| !is_continuation(*byte))
+    else {
+        return 0;
+    };
+    let len = continuations + 1;
+    let lead = bytes[bytes.len() - len];
+    if char_len(lead) > len { len } else { 0 }
 }
 
 /// The characters of some bytes. Bytes that are not UTF-8 are left out.

@@ -22,56 +22,58 @@ const CAPABILITIES: [(&str, &str); 5] = [
     ("RGB", "8"),
 ];
 
-impl Question {
-    /// Whether the reply depends on the output before the query.
-    pub fn needs_model(&self) -> bool {
-        !matches!(self, Question::Fixed(_) | Question::Size(_) | Question::Capabilities(_))
-    }
-
-    pub fn answer(&self, model: &Model, theme: &Theme) -> Vec<u8> {
-        let mut out = Vec::new();
-        match self {
-            Question::Fixed(reply) => out.extend_from_slice(reply.as_bytes()),
-            Question::CursorPosition { extended } => {
-                let (row, col) = (model.screen.y - model.origin() + 1, model.cursor().col + 1);
-                put!(out, "\x1b[{}{row};{col}R", if *extended { "?" } else { "" });
-            }
-            Question::Mode { private, mode } => {
-                let state = mode_state(model, *private, *mode).map_or(0, |on| 2 - u8::from(on));
-                put!(out, "\x1b[{}{mode};{state}$y", if *private { "?" } else { "" });
-            }
-            Question::KittyFlags => put!(out, "\x1b[?{}u", model.screen.kitty.flags()),
-            Question::ModifyOtherKeys => put!(out, "\x1b[>4;{}m", model.modes.modify_other_keys),
-            Question::Size(operation) => {
-                let (width, height) = theme.cell.unwrap_or(DEFAULT_CELL);
-                let (width, height) = (usize::from(width), usize::from(height));
-                let (down, across) = match operation {
-                    14 | 15 => (model.rows() * height, model.cols * width),
-                    16 => (height, width),
-                    _ => (model.rows(), model.cols),
-                };
-                put!(out, "\x1b[{};{down};{across}t", operation - 10);
-            }
-            Question::Scheme => {
-                let Rgb(red, green, blue) = color(model, theme, Slot::Dynamic(11));
-                let luma = 299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue);
-                put!(out, "\x1b[?997;{}n", if luma < 128_000 { 1 } else { 2 });
-            }
-            Question::Colors { slots, bell } => {
-                let end = if *bell { "\x07" } else { "\x1b\\" };
-                for slot in slots {
-                    let Rgb(red, green, blue) = color(model, theme, *slot);
-                    let [red, green, blue] = [red, green, blue].map(|part| u16::from(part) * 0x101);
-                    put!(out, "\x1b]{slot};rgb:{red:04x}/{green:04x}/{blue:04x}{end}");
-                }
-            }
-            Question::Setting(name) => write_setting(model, name, &mut out),
-            Question::Capabilities(names) => {
-                names.split(|byte| *byte == b';').for_each(|name| write_capability(name, &mut out));
+/// The reply to `question`; empty if it gets none.
+pub(crate) fn answer(question: &Question, model: &Model, theme: &Theme) -> Vec<u8> {
+    let mut out = Vec::new();
+    match question {
+        Question::Fixed(reply) => out.extend_from_slice(reply.as_bytes()),
+        Question::CursorPosition { extended } => {
+            let row = model.screen.y - model.origin() + 1;
+            let col = model.cursor().col + 1;
+            put!(out, "\x1b[{}{row};{col}R", if *extended { "?" } else { "" });
+        }
+        Question::Mode { private, mode } => {
+            let state = match mode_state(model, *private, *mode) {
+                None => 0,
+                Some(true) => 1,
+                Some(false) => 2,
+            };
+            put!(out, "\x1b[{}{mode};{state}$y", if *private { "?" } else { "" });
+        }
+        Question::KittyFlags => put!(out, "\x1b[?{}u", model.screen.kitty.flags()),
+        Question::ModifyOtherKeys => put!(out, "\x1b[>4;{}m", model.modes.modify_other_keys),
+        Question::Size(operation) => {
+            let (width, height) = theme.cell.unwrap_or(DEFAULT_CELL);
+            let width = usize::from(width);
+            let height = usize::from(height);
+            let (down, across) = match operation {
+                14 | 15 => (model.rows() * height, model.cols * width),
+                16 => (height, width),
+                _ => (model.rows(), model.cols),
+            };
+            put!(out, "\x1b[{};{down};{across}t", operation - 10);
+        }
+        Question::Scheme => {
+            let Rgb(red, green, blue) = color(model, theme, Slot::Dynamic(11));
+            let luma = 299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue);
+            put!(out, "\x1b[?997;{}n", if luma < 128_000 { 1 } else { 2 });
+        }
+        Question::Colors { slots, bell } => {
+            let end = if *bell { "\x07" } else { "\x1b\\" };
+            for slot in slots {
+                let Rgb(red, green, blue) = color(model, theme, *slot);
+                let [red, green, blue] = [red, green, blue].map(|part| u16::from(part) * 0x101);
+                put!(out, "\x1b]{slot};rgb:{red:04x}/{green:04x}/{blue:04x}{end}");
             }
         }
-        out
+        Question::Setting(name) => write_setting(model, name, &mut out),
+        Question::Capabilities(names) => {
+            for name in names.split(|byte| *byte == b';') {
+                write_capability(name, &mut out);
+            }
+        }
     }
+    out
 }
 
 fn mode_state(model: &Model, private: bool, mode: u16) -> Option<bool> {
@@ -105,7 +107,10 @@ fn write_setting(model: &Model, name: &[u8], out: &mut Vec<u8>) {
         b" q" => put!(value, "{}", model.modes.cursor_shape),
         b"\"q" => put!(value, "{}", u8::from(model.pen.is_protected())),
         b"\"p" => value.extend_from_slice(b"62;1"),
-        _ => return out.extend_from_slice(b"\x1bP0$r\x1b\\"),
+        _ => {
+            out.extend_from_slice(b"\x1bP0$r\x1b\\");
+            return;
+        }
     }
     out.extend([b"\x1bP1$r", &value[..], name, b"\x1b\\"].concat());
 }

@@ -29,12 +29,11 @@ pub(crate) struct Painter<'a> {
 impl<'a> Painter<'a> {
     /// The terminal must be erased, with a plain pen and the cursor at the top left.
     pub fn new(out: &'a mut Vec<u8>, cols: usize, height: usize) -> Painter<'a> {
-        let pen = Style::PLAIN;
         Painter {
             out,
             cols,
             height,
-            pen,
+            pen: Style::PLAIN,
             col: 0,
             col_is_uncertain: false,
             above: None,
@@ -68,7 +67,8 @@ impl<'a> Painter<'a> {
         }
         let unlinked = self.pen.with_link(0);
         extras.write_pen(&mut self.pen, unlinked, self.out);
-        let last = *self.above.insert(row.get(self.cols - 1));
+        let last = row.get(self.cols - 1);
+        self.above = Some(last);
         extras.link(last.style()).clone_into(&mut self.above_link);
         self.painted += 1;
     }
@@ -87,11 +87,19 @@ impl<'a> Painter<'a> {
         }
         // A row that scrolls in takes the pen's background.
         if self.pen.background() != Style::PLAIN {
-            std::mem::take(&mut self.pen).write_change(Style::PLAIN, self.out);
+            self.pen.write_change(Style::PLAIN, self.out);
+            self.pen = Style::PLAIN;
         }
         self.out.push(b'\r');
         self.out.extend(std::iter::repeat_n(b'\n', self.pending_line_feeds));
-        (self.pending_line_feeds, self.col, self.col_is_uncertain) = (0, 0, false);
+        self.pending_line_feeds = 0;
+        self.note_col(0);
+    }
+
+    /// Records that the terminal's cursor is known to be in column `col`.
+    fn note_col(&mut self, col: usize) {
+        self.col = col;
+        self.col_is_uncertain = false;
     }
 
     /// Makes the terminal wrap into a row of `cells`, and returns how many of them that painted.
@@ -106,7 +114,7 @@ impl<'a> Painter<'a> {
             put!(self.out, "\x1b[{}G", self.cols);
         }
         if !first.is_blank() && (padded || !is_short) {
-            (self.col, self.col_is_uncertain) = (0, false);
+            self.note_col(0);
             let painted = self.glyphs(0, &cells[..first.width()], extras);
             let has_gaps = cells.len() < self.cols || cells.contains(&Cell::EMPTY);
             if has_gaps && self.pen.background() != Style::PLAIN {
@@ -126,7 +134,7 @@ impl<'a> Painter<'a> {
             extras.write_pen(&mut self.pen, above.style(), self.out);
             put!(self.out, "\x1b[A\x1b[{}G\x1b[X\x1b[B\r", self.cols);
         }
-        (self.col, self.col_is_uncertain) = (0, false);
+        self.note_col(0);
         0
     }
 
@@ -137,7 +145,7 @@ impl<'a> Painter<'a> {
             1 => self.out.extend_from_slice(b"\x1b[C"),
             distance => put!(self.out, "\x1b[{distance}C"),
         }
-        (self.col, self.col_is_uncertain) = (col, false);
+        self.note_col(col);
     }
 
     /// Paints the run of like blanks that `cells`, at `col`, begin with, and returns its length.
@@ -168,9 +176,10 @@ impl<'a> Painter<'a> {
             self.move_to(col);
         }
         extras.write_pen(&mut self.pen, cell.style(), self.out);
-        let (pen, before) = (self.pen, self.out.len());
-        self.out
-            .extend(cells.iter().map_while(|cell| cell.ascii_in(pen).filter(|byte| *byte != 0)));
+        let pen = self.pen;
+        let before = self.out.len();
+        let ascii = cells.iter().map_while(|cell| cell.ascii_in(pen).filter(|byte| *byte != 0));
+        self.out.extend(ascii);
         let mut len = self.out.len() - before;
         if len == 0 {
             extras.write_text(cell, self.out);

@@ -9,7 +9,7 @@ use crate::grid::style::Style;
 use crate::model::{Model, SavedCursor, Screen};
 use crate::put;
 use crate::settings::charset::Charsets;
-use crate::settings::modes::{self, Modes};
+use crate::settings::modes::{self, KittyStack, Modes};
 
 /// Homes and erases. Unlike ED 2, few terminals take this as a cue to add to their scrollback.
 const CLEAR: &[u8] = b"\x1b[H\x1b[J";
@@ -24,12 +24,13 @@ pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<
     }
     model.modes.write_saved(&mut out);
 
-    let (shown, hidden) = (&model.screen, &model.hidden);
+    let shown = &model.screen;
+    let hidden = &model.hidden;
     let primary = if model.on_alternate() { hidden } else { shown };
-    // The alternate screen keeps these while it is not shown.
-    if !model.on_alternate()
-        && (hidden.saved, &hidden.kitty) != (Default::default(), &Default::default())
-    {
+    // The alternate screen keeps its saved cursor and its kitty stack while it is not shown.
+    let hidden_has_state =
+        hidden.saved != SavedCursor::default() || hidden.kitty != KittyStack::default();
+    if !model.on_alternate() && hidden_has_state {
         out.extend_from_slice(b"\x1b[?1049h");
         hidden.kitty.write(&mut out);
         write_saved_cursor(&hidden.saved, b"\x1b7", &mut out);
@@ -38,7 +39,9 @@ pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<
 
     let mut painter = Painter::new(&mut out, model.cols, model.rows());
     model.history.for_each_row(history, model.cols, stored, |row, extras| painter.row(row, extras));
-    primary.rows.iter().for_each(|row| painter.row(row, &model.extras));
+    for row in &primary.rows {
+        painter.row(row, &model.extras);
+    }
     painter.finish();
     primary.kitty.write(&mut out);
     write_tabs(primary, &mut out);
@@ -53,7 +56,8 @@ pub(crate) fn repaint(model: &Model, history: usize, stored: Stored<'_>) -> Vec<
 
 /// Leaves the primary screen as the program did, and paints the alternate one.
 fn enter_alternate(model: &Model, mode: u16, out: &mut Vec<u8>) {
-    let (alternate, primary) = (&model.screen, &model.hidden);
+    let alternate = &model.screen;
+    let primary = &model.hidden;
     if mode == 1049 {
         write_margins(primary, out);
         // In origin mode, addresses count from the margin; the cursor was inside it when it was saved.
@@ -72,7 +76,9 @@ fn enter_alternate(model: &Model, mode: u16, out: &mut Vec<u8>) {
     }
     out.extend_from_slice(CLEAR);
     let mut painter = Painter::new(out, model.cols, model.rows());
-    alternate.rows.iter().for_each(|row| painter.row(row, &model.extras));
+    for row in &alternate.rows {
+        painter.row(row, &model.extras);
+    }
     painter.finish();
     alternate.kitty.write(out);
     write_tabs(alternate, out);
@@ -111,7 +117,11 @@ fn write_margins(screen: &Screen, out: &mut Vec<u8>) {
 fn write_tabs(screen: &Screen, out: &mut Vec<u8>) {
     if let Some(tabs) = &screen.tabs {
         out.extend_from_slice(b"\x1b[3g");
-        (1..=tabs.len()).filter(|col| tabs[col - 1]).for_each(|col| put!(out, "\x1b[{col}G\x1bH"));
+        for (x, &is_stop) in tabs.iter().enumerate() {
+            if is_stop {
+                put!(out, "\x1b[{}G\x1bH", x + 1);
+            }
+        }
     }
 }
 
@@ -120,11 +130,12 @@ fn write_tabs(screen: &Screen, out: &mut Vec<u8>) {
 /// No sequence sets a pending wrap, or what REP repeats and a combining mark joins. For those, the
 /// character before the cursor is written again.
 fn write_cursor(model: &Model, out: &mut Vec<u8>) {
-    let (screen, extras) = (&model.screen, &model.extras);
+    let Model { screen, extras, .. } = model;
     if model.modes.on::<{ modes::ORIGIN }>() {
         out.extend_from_slice(b"\x1b[?6h");
     }
-    let (y, row) = (screen.y - model.origin(), &screen.rows[screen.y]);
+    let y = screen.y - model.origin();
+    let row = &screen.rows[screen.y];
     let rewritten = model.just_printed || screen.x == model.cols;
     let x = if rewritten { row.start_of(screen.x - 1) } else { screen.x };
     let cell = row.get(x);
@@ -151,9 +162,12 @@ fn write_cursor(model: &Model, out: &mut Vec<u8>) {
 
 /// The part of the screen round the cursor that fits in `to`, and the modes that shape input.
 pub(crate) fn cropped(model: &Model, to: Size) -> Vec<u8> {
-    let (cols, rows) = (model.cols.min(to.cols.into()), model.rows().min(to.rows.into()));
-    let (x, y) = (model.screen.x.min(model.cols - 1), model.screen.y);
-    let (left, top) = ((x + 1).saturating_sub(cols), (y + 1).saturating_sub(rows));
+    let cols = model.cols.min(to.cols.into());
+    let rows = model.rows().min(to.rows.into());
+    let x = model.screen.x.min(model.cols - 1);
+    let y = model.screen.y;
+    let left = (x + 1).saturating_sub(cols);
+    let top = (y + 1).saturating_sub(rows);
     let mut out = CLEAR.to_vec();
     model.palette.write(&mut out);
     // The terminal's own width decides whether EL may stand for a run of blanks.

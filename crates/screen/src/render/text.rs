@@ -11,7 +11,9 @@ pub(crate) fn text(model: &Model, history: usize, ansi: bool, stored: Stored<'_>
     let mut out = Vec::new();
     let mut add = |row: &Row, extras: &Extras| write_line(row, extras, ansi, &mut out);
     model.history.for_each_row(history, model.cols, stored, &mut add);
-    model.screen.rows.iter().for_each(|row| add(row, &model.extras));
+    for row in &model.screen.rows {
+        add(row, &model.extras);
+    }
     String::from_utf8(out).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
 }
 

@@ -76,7 +76,8 @@ impl Undo {
             // A string that lacks only the last byte of its terminator takes effect all the same.
             self.feed(CANCEL);
         }
-        std::mem::take(self).changes.write_undo(&mut out);
+        let finished = std::mem::take(self);
+        finished.changes.write_undo(&mut out);
         out
     }
 
@@ -87,7 +88,9 @@ impl Undo {
         // Entering first saves the cursor, so leaving does not move it on the primary screen.
         put!(out, "{kitty}\x1b[?1049h{kitty}\x1b[r\x1b[?1049l{kitty}");
         put!(out, "\x1b[m\x1b(B\x1b)B\x1b*B\x1b+B\x0f\x1b]104\x1b\\");
-        [110, 111, 112, 117, 119].iter().for_each(|osc| put!(out, "\x1b]{osc}\x1b\\"));
+        for osc in [110, 111, 112, 117, 119] {
+            put!(out, "\x1b]{osc}\x1b\\");
+        }
         let changes = Changes {
             modes: Modes::all_changed(),
             unmodelled: [true; UNMODELLED_MODES.len()],
@@ -135,13 +138,14 @@ impl Changes {
     }
 
     fn write_undo(mut self, out: &mut Vec<u8>) {
+        // The alternate screen's kitty stack can be emptied only while that screen is shown.
+        if self.alternate.is_none() && self.screens[1].kitty != KittyStack::default() {
+            out.extend_from_slice(b"\x1b[?1049h");
+            self.save_cursor();
+            self.alternate = Some(1049);
+        }
         let [primary, alternate] = &self.screens;
         let mut current = self.rendition;
-        if self.alternate.is_none() && alternate.kitty != KittyStack::default() {
-            out.extend_from_slice(b"\x1b[?1049h");
-            (self.alternate, self.screens[0].saved) = (Some(1049), current);
-            return self.write_undo(out);
-        }
         if let Some(mode) = self.alternate {
             alternate.kitty.write_undo(out);
             put!(out, "\x1b[?{mode}l");
@@ -154,12 +158,14 @@ impl Changes {
         }
         primary.kitty.write_undo(out);
         current.write_undo(out);
-        for (mode, _) in UNMODELLED_MODES.iter().zip(self.unmodelled).filter(|(_, on)| *on) {
-            put!(out, "\x1b[?{mode}l");
+        for (mode, on) in UNMODELLED_MODES.iter().zip(self.unmodelled) {
+            if on {
+                put!(out, "\x1b[?{mode}l");
+            }
         }
         // Most terminals have one set of margins and tab stops for both screens.
-        let (margins, tabs) =
-            (primary.margins || alternate.margins, primary.tabs || alternate.tabs);
+        let margins = primary.margins || alternate.margins;
+        let tabs = primary.tabs || alternate.tabs;
         write_layout_undo(margins, tabs, current.origin, out);
         if self.link {
             out.extend_from_slice(b"\x1b]8;;\x1b\\");
@@ -247,11 +253,16 @@ impl Sink for Changes {
             (0, 0, b't') => self.titles.follow(csi),
             (_, 0, b'u') => self.screen().kitty.follow(csi),
             (b'?', 0, b'h' | b'l') => {
-                csi.params().iter().for_each(|mode| self.set_mode(*mode, csi.last == b'h'));
+                for &mode in csi.params() {
+                    self.set_mode(mode, csi.last == b'h');
+                }
             }
             (0, b'"', b'q') => self.rendition.protected = csi.param(0) == 1,
             // Terminals differ on which modes a soft reset clears, so those stay on the list.
-            (0, b'!', b'p') => (self.rendition, self.screen().saved) = Default::default(),
+            (0, b'!', b'p') => {
+                self.rendition = Rendition::default();
+                self.screen().saved = Rendition::default();
+            }
             _ => self.modes.follow(csi),
         }
     }
@@ -266,7 +277,8 @@ impl Sink for Changes {
             }
             Sequence::Esc(0, b'c') => {
                 let old = std::mem::take(self);
-                (self.palette, self.titles) = (old.palette, old.titles);
+                self.palette = old.palette;
+                self.titles = old.titles;
             }
             Sequence::Esc(intermediate, last) => self.rendition.charsets.escape(intermediate, last),
             Sequence::Osc { number: 8, body, .. } => self.link = !split(body, b';').1.is_empty(),

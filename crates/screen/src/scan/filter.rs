@@ -24,7 +24,8 @@ impl QueryFilter {
     /// What can be passed on, now that these bytes have come.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         let start = Offset(self.tokenizer.fed()).back(self.held.len() as u64);
-        let (mut flood, mut found) = (Flood::new(self.tokenizer.fed()), Vec::new());
+        let mut flood = Flood::new(self.tokenizer.fed());
+        let mut found = Vec::new();
         let mut scanner = Scanner {
             flood: &mut flood,
             found: &mut found,
@@ -34,9 +35,11 @@ impl QueryFilter {
         };
         self.tokenizer.skim(bytes, &mut scanner);
         self.held.extend_from_slice(bytes);
-        let (mut passed, mut next) = (Vec::new(), 0);
+        let mut passed = Vec::new();
+        let mut next = 0;
         for query in found.iter().filter(|found| matches!(found.what, Finding::Query(_))) {
-            passed.extend_from_slice(&self.held[next..next.max(query.start.since(start) as usize)]);
+            let query_start = next.max(query.start.since(start) as usize);
+            passed.extend_from_slice(&self.held[next..query_start]);
             next = query.end.since(start) as usize;
         }
         let settled = next.max(Offset(self.tokenizer.settled()).since(start) as usize);

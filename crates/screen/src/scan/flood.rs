@@ -116,8 +116,12 @@ impl Flood {
             let run_end = self.marks.partition_point(|m| m.run_start <= first.run_start).min(end);
             let lines = self.marks[run_end - 1].lines;
             if let Some(cut) = self.marks.range(start..run_end).rfind(|m| m.lines + keep <= lines) {
-                let (from, lines) = (first.run_start.max(from), cut.lines - first.lines);
-                return Some(Skip { from, to: cut.at, pen: cut.pen, lines });
+                return Some(Skip {
+                    from: first.run_start.max(from),
+                    to: cut.at,
+                    pen: cut.pen,
+                    lines: cut.lines - first.lines,
+                });
             }
             start = run_end;
         }

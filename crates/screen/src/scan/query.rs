@@ -41,6 +41,13 @@ pub(crate) enum Question {
     Capabilities(Vec<u8>),
 }
 
+impl Question {
+    /// Whether the reply depends on the output before the query.
+    pub fn needs_model(&self) -> bool {
+        !matches!(self, Question::Fixed(_) | Question::Size(_) | Question::Capabilities(_))
+    }
+}
+
 /// A VT220 with colour.
 const ATTRIBUTES: &str = "\x1b[?62;22c";
 /// Vim reads the second number as xterm's version, and from 277 on uses SGR mouse reports.
@@ -113,11 +120,8 @@ fn osc_question(osc: u16, body: &[u8], bell: bool) -> Option<Question> {
             return Some(Question::Colors { slots: asked.map(|(slot, _)| slot).collect(), bell });
         }
         7501 if body == b"?" => {
-            return Some(Question::Fixed(if bell {
-                "\x1b]7501;?\x07"
-            } else {
-                "\x1b]7501;?\x1b\\"
-            }));
+            let reply = if bell { "\x1b]7501;?\x07" } else { "\x1b]7501;?\x1b\\" };
+            return Some(Question::Fixed(reply));
         }
         // Special colours, and the clipboard.
         5 | 52 => has_field(body, b';', b"?"),

@@ -74,7 +74,8 @@ pub(crate) struct Scanner<'a> {
 
 impl Scanner<'_> {
     fn report(&mut self, what: Finding, span: Range<u64>) {
-        let (start, end) = (Offset(span.start), Offset(span.end));
+        let start = Offset(span.start);
+        let end = Offset(span.end);
         match self.found[self.earlier_findings..].last_mut() {
             Some(last) if matches!(what, Finding::Bell | Finding::Title) && last.what == what => {
                 last.end = end;
@@ -141,12 +142,15 @@ impl Sink for Scanner<'_> {
             return;
         }
         self.flood.end_run(span.end);
-        let finding =
-            Query::from_sequence(sequence).map(Finding::Query).or_else(|| match sequence {
-                Sequence::Osc { number, body, .. } => osc_finding(number, body),
-                Sequence::Esc(0, b'c') => Some(Finding::Status(StatusReport::clear_all())),
-                _ => None,
-            });
+        if let Some(query) = Query::from_sequence(sequence) {
+            self.report(Finding::Query(query), span);
+            return;
+        }
+        let finding = match sequence {
+            Sequence::Osc { number, body, .. } => osc_finding(number, body),
+            Sequence::Esc(0, b'c') => Some(Finding::Status(StatusReport::clear_all())),
+            _ => None,
+        };
         if let Some(finding) = finding {
             self.report(finding, span);
         }

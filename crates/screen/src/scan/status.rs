@@ -67,17 +67,21 @@ impl StatusReport {
     /// Reads what follows `7501;`. `None` if the protocol says to ignore it.
     pub(crate) fn parse(body: &[u8]) -> Option<StatusReport> {
         let body = String::from_utf8_lossy(body);
-        let (mut state, mut id, mut message, mut title) = (None, None, None, None);
+        let mut state = None;
+        let mut id = None;
+        let mut message = None;
+        let mut title = None;
         for (key, value) in body.split(':').filter_map(|pair| pair.split_once('=')) {
-            let (key, value) = (key.trim_ascii(), value.trim_ascii());
+            let key = key.trim_ascii();
+            let value = value.trim_ascii();
             match key {
                 // A bad id must not be skipped, or the report would replace the root's record.
                 "id" => id = Some(value),
                 _ if key.len() > MAX_KEY_BYTES => return None,
                 _ if !is_made_of(value, "_.,+/=-") => {}
                 "state" => state = Some(value),
-                "msg" => message = decode(value, MAX_MESSAGE_BYTES).map(Some)?,
-                "title" => title = decode(value, MAX_TITLE_BYTES).map(Some)?,
+                "msg" => message = Some(decode(value, MAX_MESSAGE_BYTES)?),
+                "title" => title = Some(decode(value, MAX_TITLE_BYTES)?),
                 "app" if value.len() > MAX_APP_BYTES => return None,
                 _ => {}
             }
@@ -95,7 +99,8 @@ impl StatusReport {
             "clear" => return Some(StatusReport(Change::Clear(id))),
             _ => return None,
         };
-        let message = [message, title].into_iter().flatten().find(|text| !text.is_empty());
+        let has_text = |text: &String| !text.is_empty();
+        let message = message.filter(has_text).or(title.filter(has_text));
         Some(StatusReport(Change::Set(StatusRecord { id, state, message })))
     }
 }
@@ -109,6 +114,11 @@ fn is_id(id: &str) -> bool {
     id.len() <= MAX_ID_BYTES
         && id.split('/').count() <= MAX_SEGMENTS
         && id.split('/').all(is_segment)
+}
+
+/// Whether `id` is `ancestor`, or a path beneath it.
+fn is_within(id: &str, ancestor: &str) -> bool {
+    id.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 fn decode(value: &str, limit: usize) -> Option<String> {
@@ -133,9 +143,7 @@ impl StatusTree {
                 self.records.push(record);
             }
             Change::Clear(id) if id.is_empty() => self.records.clear(),
-            Change::Clear(id) => self.records.retain(|record| {
-                !record.id.strip_prefix(&id).is_some_and(|s| s.is_empty() || s.starts_with('/'))
-            }),
+            Change::Clear(id) => self.records.retain(|record| !is_within(&record.id, &id)),
         }
     }
 

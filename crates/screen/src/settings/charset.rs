@@ -41,7 +41,10 @@ impl Charsets {
             (b'('..=b'+', _) => self.sets[usize::from(intermediate - b'(')] = last,
             (0, b'n') => self.active = 2,
             (0, b'o') => self.active = 3,
-            (b'%', b'@' | b'G') => (self.sets[0], self.active) = (ASCII, 0),
+            (b'%', b'@' | b'G') => {
+                self.sets[0] = ASCII;
+                self.active = 0;
+            }
             _ => {}
         }
     }
@@ -71,7 +74,8 @@ impl Charsets {
             }
         }
         if self.active != to.active {
-            out.extend_from_slice([&[SI][..], &[SO], b"\x1bn", b"\x1bo"][to.active]);
+            let shifts: [&[u8]; 4] = [&[SI], &[SO], b"\x1bn", b"\x1bo"];
+            out.extend_from_slice(shifts[to.active]);
         }
     }
 }

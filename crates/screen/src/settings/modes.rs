@@ -107,7 +107,9 @@ impl Modes {
             // Cells and pixels are two forms of one encoding.
             let is_sgr = |mode| matches!(mode, 1006 | 1016);
             self.mouse_encodings.retain(|old| *old != mode && !(is_sgr(*old) && is_sgr(mode)));
-            self.mouse_encodings.extend(on.then_some(mode));
+            if on {
+                self.mouse_encodings.push(mode);
+            }
         } else if on {
             self.switches |= bit(mode);
         } else {
@@ -120,10 +122,11 @@ impl Modes {
         let params = csi.params();
         match csi.name() {
             (0, 0, last @ (b'h' | b'l')) => {
-                for (number, mode) in [(4, &mut self.insert), (20, &mut self.newline)] {
-                    if params.contains(&number) {
-                        *mode = last == b'h';
-                    }
+                if params.contains(&4) {
+                    self.insert = last == b'h';
+                }
+                if params.contains(&20) {
+                    self.newline = last == b'h';
                 }
             }
             (0, b' ', b'q') if csi.param(0) <= 6 => self.cursor_shape = csi.param(0),
@@ -134,7 +137,9 @@ impl Modes {
             (b'?', 0, b's') => {
                 for &mode in params.iter().filter(|mode| **mode != ORIGIN) {
                     self.saved.retain(|(old, _)| *old != mode);
-                    self.saved.extend(self.get(mode).map(|on| (mode, on)));
+                    if let Some(on) = self.get(mode) {
+                        self.saved.push((mode, on));
+                    }
                 }
             }
             (b'?', 0, b'r') => {
@@ -150,12 +155,22 @@ impl Modes {
 
     /// DECSTR.
     pub fn soft_reset(&mut self) {
-        let off = [APPLICATION_CURSOR, ORIGIN, REVERSE_WRAP, APPLICATION_KEYPAD];
-        for mode in off.into_iter().chain([FOCUS, BRACKETED_PASTE, SYNCHRONIZED]) {
+        let off = [
+            APPLICATION_CURSOR,
+            ORIGIN,
+            REVERSE_WRAP,
+            APPLICATION_KEYPAD,
+            FOCUS,
+            BRACKETED_PASTE,
+            SYNCHRONIZED,
+        ];
+        for mode in off {
             self.set(mode, false);
         }
         self.switches |= Modes::default().switches;
-        (self.insert, self.modify_other_keys, self.cursor_shape) = (false, 0, 0);
+        self.insert = false;
+        self.modify_other_keys = 0;
+        self.cursor_shape = 0;
     }
 
     /// Every mode away from its default, to undo what cannot be known.
@@ -198,11 +213,12 @@ impl Modes {
                 _ => changes.push((mode, on)),
             }
         }
-        match to.mouse {
-            _ if self.mouse == to.mouse => {}
-            Some(mode) => changes.push((mode, true)),
-            // Some terminals keep a flag for each, and programs often set several.
-            None => changes.extend(MOUSE_EVENTS.map(|mode| (mode, false))),
+        if self.mouse != to.mouse {
+            match to.mouse {
+                Some(mode) => changes.push((mode, true)),
+                // Some terminals keep a flag for each mouse mode, and programs often set several.
+                None => changes.extend(MOUSE_EVENTS.map(|mode| (mode, false))),
+            }
         }
         if self.mouse_encodings != to.mouse_encodings {
             changes.extend(self.mouse_encodings.iter().map(|mode| (*mode, false)));
@@ -216,10 +232,11 @@ impl Modes {
                 put!(out, "\x1b[{mode}{}", letter(to));
             }
         }
-        match to.modify_other_keys {
-            level if level == self.modify_other_keys => {}
-            0 => out.extend_from_slice(b"\x1b[>4m"),
-            level => put!(out, "\x1b[>4;{level}m"),
+        if self.modify_other_keys != to.modify_other_keys {
+            match to.modify_other_keys {
+                0 => out.extend_from_slice(b"\x1b[>4m"),
+                level => put!(out, "\x1b[>4;{level}m"),
+            }
         }
         if self.cursor_shape != to.cursor_shape {
             put!(out, "\x1b[{} q", to.cursor_shape);
@@ -276,7 +293,9 @@ impl KittyStack {
         if self.base != 0 {
             put!(out, "\x1b[={}u", self.base);
         }
-        self.pushed.iter().for_each(|flags| put!(out, "\x1b[>{flags}u"));
+        for flags in &self.pushed {
+            put!(out, "\x1b[>{flags}u");
+        }
     }
 
     /// Writes what takes it down again.

@@ -49,20 +49,26 @@ pub(crate) fn assignments(osc: u16, body: &[u8]) -> Vec<(Slot, &[u8])> {
 
 /// Reads `rgb:R/G/B` or `#RGB`, with one to four hexadecimal digits for each part.
 pub(crate) fn parse_color(spec: &str) -> Option<Rgb> {
-    let part = |digits: &str, scaled: bool| {
-        let bits = 4 * u32::try_from(digits.len()).ok().filter(|len| (1..=4).contains(len))?;
-        let value = u32::from_str_radix(digits, 16).ok()?;
-        let wide = if scaled { value * 0xffff / ((1 << bits) - 1) } else { value << (16 - bits) };
-        Some((wide >> 8) as u8)
-    };
     if let Some(digits) = spec.strip_prefix('#').filter(|digits| digits.len().is_multiple_of(3)) {
         let len = digits.len() / 3;
-        let nth = |n: usize| part(digits.get(n * len..(n + 1) * len)?, false);
+        let nth = |n: usize| parse_channel(digits.get(n * len..(n + 1) * len)?, false);
         return Some(Rgb(nth(0)?, nth(1)?, nth(2)?));
     }
     let mut parts = spec.strip_prefix("rgb:").or_else(|| spec.strip_prefix("rgba:"))?.split('/');
-    let mut next = || part(parts.next()?, true);
+    let mut next = || parse_channel(parts.next()?, true);
     Some(Rgb(next()?, next()?, next()?))
+}
+
+/// Reads red, green or blue. The digits are a fraction of full brightness if `scaled`, as in
+/// `rgb:`, or else the high bits, as in `#RGB`.
+fn parse_channel(digits: &str, scaled: bool) -> Option<u8> {
+    if !(1..=4).contains(&digits.len()) {
+        return None;
+    }
+    let bits = 4 * digits.len() as u32;
+    let value = u32::from_str_radix(digits, 16).ok()?;
+    let wide = if scaled { value * 0xffff / ((1 << bits) - 1) } else { value << (16 - bits) };
+    Some((wide >> 8) as u8)
 }
 
 /// xterm's own value for an entry of the table.
@@ -100,7 +106,9 @@ impl Palette {
                     self.0.remove(&slot);
                 }
             }
-            110..=119 => drop(self.0.remove(&Slot::Dynamic(osc - 100))),
+            110..=119 => {
+                self.0.remove(&Slot::Dynamic(osc - 100));
+            }
             _ => {
                 for (slot, spec) in assignments(osc, body) {
                     let spec = printable(spec, MAX_SPEC_BYTES);
@@ -117,7 +125,9 @@ impl Palette {
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
-        self.0.iter().for_each(|(slot, spec)| put!(out, "\x1b]{slot};{spec}\x1b\\"));
+        for (slot, spec) in &self.0 {
+            put!(out, "\x1b]{slot};{spec}\x1b\\");
+        }
     }
 
     pub fn write_undo(&self, out: &mut Vec<u8>) {

@@ -48,7 +48,9 @@ impl Titles {
 
     /// Follows OSC 0, 1 or 2.
     pub fn set(&mut self, which: u16, text: &[u8]) {
-        self.selected(which).for_each(|name| name.current = Some(printable(text, MAX_TITLE_BYTES)));
+        for name in self.selected(which) {
+            name.current = Some(printable(text, MAX_TITLE_BYTES));
+        }
     }
 
     /// Follows a window operation.
@@ -61,7 +63,11 @@ impl Titles {
                     }
                     name.saved.push(name.current.clone());
                 }
-                23 => name.current = name.saved.pop().unwrap_or_else(|| name.current.take()),
+                23 => {
+                    if let Some(saved) = name.saved.pop() {
+                        name.current = saved;
+                    }
+                }
                 _ => {}
             }
         }
@@ -78,10 +84,13 @@ impl Titles {
 
     /// Writes what takes the saved entries off a terminal's stacks.
     pub fn write_undo(&self, out: &mut Vec<u8>) {
-        let (icon, window) = (self.icon.saved.len(), self.window.saved.len());
+        let icon = self.icon.saved.len();
+        let window = self.window.saved.len();
         let both = icon.min(window);
         for (which, count) in [(0, both), (1, icon - both), (2, window - both)] {
-            (0..count).for_each(|_| put!(out, "\x1b[23;{which}t"));
+            for _ in 0..count {
+                put!(out, "\x1b[23;{which}t");
+            }
         }
     }
 }

@@ -70,7 +70,8 @@ fn push_lossy(bytes: &[u8], text: &mut String) {
     }
 }
 
-/// What a reader who has `flushed` needs to have `line`.
+/// What remains to be given out of `line`, of which `flushed` has been: the rest of it, or all of
+/// it on a new line if the flushed text has been overwritten.
 fn unflushed_part(flushed: &[u8], line: &[u8]) -> Vec<u8> {
     match line.strip_prefix(flushed) {
         Some(rest) => rest.to_vec(),
@@ -125,8 +126,8 @@ impl Line {
         }
     }
 
-    /// Takes off the character after the cursor, with its marks, and returns its width. It goes
-    /// before the cursor if `keep`.
+    /// Takes the character after the cursor, with its marks, and returns its width. If `keep`, the
+    /// cursor moves past the character; otherwise the character is deleted.
     fn take_char(&mut self, keep: bool) -> Option<usize> {
         let mut taken_width = None;
         while !self.after.is_empty() {
@@ -174,7 +175,7 @@ impl Line {
 
     fn back(&mut self, count: usize) {
         let mut moved = 0;
-        // Marks have no width, so the bytes moved are bounded as well as the cells.
+        // Marks have no width, so `count` alone would not bound the work on a long run of them.
         for _ in 0..count * 16 {
             let line = &self.bytes[self.start..];
             if moved >= count || line.is_empty() {

@@ -12,9 +12,10 @@ use crate::scan::flood::Flood;
 use crate::scan::query::Query;
 use crate::scan::scanner::{Found, Scanner};
 
-/// The model catches up when this much that it must read is waiting.
+/// The model catches up when this many bytes that it cannot skip are waiting.
 const MAX_BACKLOG: u64 = 64 << 10;
-/// The host catches up at least this often, so a flood with too few lines in it is never skipped.
+/// The host has the model catch up at least once in this many bytes. So a flood that has too few
+/// lines in that many bytes can never be skipped, and the model does not wait for it.
 const MAX_CATCH_UP_GAP: u64 = 8 << 20;
 /// The most output that is played again to count the rows that a viewer missed.
 const MAX_RECOUNT_BYTES: u64 = 256 << 10;
@@ -54,13 +55,15 @@ pub struct Checkpoint {
 /// does so as of [`modelled`](Self::modelled).
 #[derive(Debug)]
 pub struct Terminal {
+    /// Tokenizes output as it arrives, for the [`Scanner`].
     scanner: Tokenizer,
     flood: Flood,
-    /// The place after the last carriage return that was scanned.
+    /// The offset after the last carriage return that was scanned.
     last_return_end: u64,
+    /// Tokenizes the same output later, from the tape, for the model.
     reader: Tokenizer,
     model: Model,
-    /// Kept apart from the model, to build a new one if it fails.
+    /// Kept apart from the model, to build a new model after a panic.
     size: Size,
     failure: Option<String>,
 }
@@ -124,7 +127,8 @@ impl Terminal {
         Offset(self.scanner.settled())
     }
 
-    /// Runs the model over output that waiting would not make cheaper. Call it after each scan.
+    /// Runs the model over a backlog of output, unless the backlog is part of a flood that the
+    /// model may yet skip. Call it after each scan.
     pub fn keep_up(&mut self, tape: &dyn Tape) {
         let modelled = self.reader.settled();
         let settled = self.scanner.settled();
@@ -143,7 +147,7 @@ impl Terminal {
         }
     }
 
-    /// The lines that replace all of the screen and history, wherever the cursor starts.
+    /// How many lines of output replace all of the screen and history, wherever the cursor starts.
     fn lines_kept(&self) -> u64 {
         (history::MAX_ROWS + 2 * usize::from(self.size.rows)) as u64
     }
@@ -180,7 +184,8 @@ impl Terminal {
         }
         self.read(tape, to, &mut buffer);
         if to == self.scanner.settled() && self.reader.settled() < to {
-            // The last token is known to have ended only from the unfinished one after it.
+            // The last token has no terminator: only the unfinished sequence after it shows that it
+            // has ended. So the reader needs those bytes too.
             self.reader.feed(self.scanner.carried(), &mut self.model);
             self.resume_at(to);
         }
@@ -198,7 +203,7 @@ impl Terminal {
         }
     }
 
-    /// Makes the model go on from `at` without what comes before.
+    /// Makes the model go on from `at`, leaving out any earlier output that it has not read.
     fn resume_at(&mut self, at: u64) {
         // What the scanner knows of an overlong sequence holds only at the scanner's own offset.
         let overlong = if at == self.scanner.settled() { self.scanner.overlong() } else { None };
@@ -223,7 +228,7 @@ impl Terminal {
         Offset(self.reader.settled())
     }
 
-    /// The message of the last panic that reset the model, once.
+    /// The message of the last panic that reset the model. Each message is returned only once.
     pub fn take_failure(&mut self) -> Option<String> {
         self.failure.take()
     }
@@ -327,8 +332,8 @@ impl Terminal {
         Checkpoint { state: self.repaint(0, stored), history }
     }
 
-    /// Frees history and spare memory, now that [`Stored`] gives the history of the last checkpoint.
-    /// The model must not have run or been resized since that was taken.
+    /// Frees history and spare memory. Call it once [`Stored`] gives the history of the last
+    /// checkpoint. The model must not have run or been resized since that checkpoint was taken.
     pub fn history_stored(&mut self) {
         self.model.history.release();
         self.model.shrink();

@@ -117,7 +117,8 @@ impl Cell {
 /// One row of a screen. A wide cell is always followed by its tail.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Row {
-    /// The cells past these are empty, so scrolling in a new row costs nothing.
+    /// May be shorter than the screen is wide. The missing cells count as empty, so scrolling in a
+    /// new row costs nothing.
     pub cells: Vec<Cell>,
     /// Whether text ran on into this row from the one above.
     pub continues: bool,
@@ -197,10 +198,10 @@ impl Row {
         }
     }
 
-    /// Opens `count` cells at `col`; those pushed past `width` are lost.
+    /// Inserts `count` erased cells at `col`; those pushed past `width` are lost.
     pub fn insert(&mut self, col: usize, count: usize, pen: Style, width: usize) {
         if self.get(col).is_tail() {
-            // The right half moves on, and keeps its looks.
+            // The insertion splits a wide character. Its right half shifts, and keeps its style.
             let halves = [Cell::leftover_half(pen), Cell::leftover_half(self.cells[col].style())];
             self.cells[col - 1..=col].copy_from_slice(&halves);
         }
@@ -209,7 +210,7 @@ impl Row {
         self.cut(width, pen);
     }
 
-    /// Closes up `count` cells at `col`, bringing in erased ones at `width`.
+    /// Deletes `count` cells at `col`. Erased cells fill the end of the row, up to `width`.
     pub fn delete(&mut self, col: usize, count: usize, pen: Style, width: usize) {
         let end = (col + count).min(width);
         self.clear_wide_across(col, pen.background());

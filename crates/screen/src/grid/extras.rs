@@ -10,11 +10,12 @@ use crate::parse::unicode::{printable, push_char};
 
 /// Marks past this many bytes in one cell are dropped.
 const MAX_CLUSTER_BYTES: usize = 64;
-/// The bytes that the links, and again the clusters, may hold. Past it, new ones are dropped.
+/// The most bytes in the table of links, and in that of clusters. Past it, new entries are dropped.
 const MAX_TABLE_BYTES: usize = 1 << 20;
 /// A collection is due after this many new entries, or after a quarter of the bytes allowed.
 const COLLECT_EVERY: usize = 512;
 
+/// Strings that cells refer to by number. Number zero means none.
 #[derive(Debug, Default)]
 struct Table {
     /// Entry `n` is number `n + 1`. An empty one is free.
@@ -52,6 +53,7 @@ impl Table {
             || self.asked_bytes >= MAX_TABLE_BYTES / 4
     }
 
+    /// Frees every entry whose number is not among `numbers`.
     fn retain(&mut self, numbers: impl Iterator<Item = usize>) {
         self.asked_entries = 0;
         self.asked_bytes = 0;
@@ -82,7 +84,8 @@ pub(crate) struct Extras {
 impl Extras {
     /// The pen after `OSC 8 ; body`.
     pub fn follow_link(&mut self, pen: Style, body: &[u8]) -> Style {
-        // Leave room to write it back with the longer terminator.
+        // The link may have ended in BEL, but is written back with ST, which is a byte longer. That
+        // sequence too must fit in `MAX_SEQUENCE`.
         let link = printable(body, MAX_SEQUENCE - b"\x1b]8;\x1b\\".len());
         if link.split_once(';').is_none_or(|(_, address)| address.is_empty()) {
             return pen.with_link(0);

@@ -30,15 +30,16 @@ pub type Stored<'a> = &'a dyn Fn() -> Vec<u8>;
 
 #[derive(Debug, Default)]
 pub(crate) struct History {
-    /// Records, oldest first. They overrun the limits by half, so that trimming is seldom.
+    /// Records, oldest first. They may overrun the limits by half, so that trimming is rare.
     recent: Vec<u8>,
     rows: usize,
-    /// If stored records come before `recent`: how many bytes at their end it has taken over.
+    /// `Some` if older records are stored with the host. It counts the bytes at the end of those
+    /// that were copied into `recent`, and so must not be read from the store again.
     overlap: Option<usize>,
 }
 
 impl History {
-    /// A history that is all in the host's keeping.
+    /// A history whose records are all stored with the host.
     pub fn stored_elsewhere() -> History {
         History { overlap: Some(0), ..History::default() }
     }
@@ -72,7 +73,7 @@ impl History {
         Cow::Owned(all)
     }
 
-    /// Frees what the host now holds, which is [`Self::all`] as it stands.
+    /// Frees all but the newest records. The host must have stored what [`Self::all`] returns.
     pub fn release(&mut self) {
         self.keep_last(KEPT_IN_MEMORY);
         self.recent.shrink_to_fit();

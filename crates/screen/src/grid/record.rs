@@ -39,8 +39,9 @@ pub(crate) fn encode(row: &Row, cols: usize, extras: &Extras, out: &mut Vec<u8>)
     out.push(b'\n');
 }
 
-/// Appends the first of `cells`, which is ASCII or blank and in `style`, with some like it that
-/// follow, and returns how many. It works in blocks, since a loop that ends with each word is mispredicted.
+/// Appends the leading cells that are ASCII or blank and in `style`, up to a block of them, and
+/// returns how many. The first cell must be one. Blocks have a fixed size because the processor
+/// mispredicts the end of a loop that stops with each word.
 #[inline(always)]
 fn write_ascii(cells: &[Cell], style: Style, out: &mut Vec<u8>) -> usize {
     const BLOCK: usize = 8;
@@ -85,7 +86,8 @@ impl<'a> Record<'a> {
         Some(Record { cols: cols.into(), continues, cells: &line[digits + 1..] })
     }
 
-    /// Fills `row`. Going through cells means that no damage can reach a terminal as a sequence.
+    /// Fills `row`. A record is always decoded to cells before it is shown, so a damaged one cannot
+    /// send a terminal a sequence.
     pub fn decode(self, row: &mut Row, extras: &mut Extras) {
         row.cells.clear();
         row.continues = self.continues;
@@ -95,7 +97,7 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The sound records of `text`.
+/// The records of `text`, less the damaged ones.
 pub(crate) fn records(text: &[u8]) -> impl Iterator<Item = Record<'_>> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', text).filter_map(move |end| {

@@ -22,8 +22,8 @@ const LINK_AT: u32 = 116;
 /// The highest link number that a style can hold.
 pub(crate) const MAX_LINK: usize = (1 << (128 - LINK_AT)) - 1;
 
-// A colour is two bits for its kind, zero for the default, above 24 for its value. The kinds stay
-// apart because some terminals brighten `31` when it is bold, but not `38;5;1`.
+// A colour is a 24-bit value with two bits above it for its kind, which is zero for the default
+// colour. The kinds stay apart because some terminals brighten `31` in bold, but not `38;5;1`.
 const COLOR: u32 = (1 << 26) - 1;
 const NAMED: u32 = 1 << 24;
 const INDEXED: u32 = 2 << 24;
@@ -208,7 +208,7 @@ impl PenChange {
         }
     }
 
-    /// Whether the pen that it starts from no longer matters.
+    /// Whether the change sets all that SGR governs, so that no earlier SGR matters.
     pub fn replaces_pen(self) -> bool {
         self.touched == RENDITION
     }

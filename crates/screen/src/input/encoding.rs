@@ -67,7 +67,7 @@ impl Key {
 
     fn kitty(self, ch: char, flags: u8) -> String {
         let is_text = !ch.is_control() && self.modifiers & !SHIFT == 0;
-        // These stay as they were, so that `reset` can be typed after a program has crashed.
+        // These keep their legacy bytes, so that `reset` can be typed after a program has crashed.
         let stays_legacy = self.modifiers == 0 && matches!(ch, ENTER | TAB | BACKSPACE);
         if flags & ALL_KEYS == 0 && (is_text || stays_legacy) {
             return self.legacy(ch);
@@ -101,13 +101,14 @@ impl Key {
         let is = |code| self == Key { code, modifiers };
         match csi.name() {
             _ if state.get(1) == Some(&RELEASE) => false,
-            // The key, what it types with Shift, and the key in its place on a US keyboard.
+            // Kitty gives the key, what it types with Shift, and the key in its place on a US
+            // keyboard.
             (0, 0, b'u') => {
                 types(keys.first(), modifiers)
                     || types(keys.get(1), modifiers & !SHIFT)
                     || types(keys.get(2), modifiers)
             }
-            // This gives the character typed, which may have taken Shift.
+            // modifyOtherKeys gives the character typed, and typing a symbol may have taken Shift.
             (0, 0, b'~') if keys == [27] => {
                 let typed = csi.group(2).first();
                 let byte = typed.and_then(|code| u8::try_from(*code).ok());

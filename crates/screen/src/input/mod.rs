@@ -1,4 +1,8 @@
-//! What goes the other way: keys, pastes and a terminal's own reports.
+//! Handles what a terminal sends to a program: keys, pastes and the terminal's own reports.
+//!
+//! - `key`: keys and their names.
+//! - `encoding`: the bytes that a key sends.
+//! - `scanner`: finds the detach key and the replies to a probe in what a user's terminal sends.
 
 mod encoding;
 mod key;
@@ -75,7 +79,8 @@ fn report_len(input: &[u8]) -> Option<usize> {
                 | (0, b'$', b'y') => true,
                 (b'<', 0, b'M' | b'm') => moves(csi.param(0)),
                 (0, 0, b'M') => moves(csi.param(0).wrapping_sub(32)),
-                // F3 with a modifier looks the same as the cursor in the first row.
+                // F3 with a modifier sends the same bytes as a report of the cursor in the first
+                // row. Both are taken for a report.
                 (0, 0, b'R') if csi.sub_params(1).is_empty() => csi.params().len() == 2,
                 _ => csi.group(1).get(1) == Some(&RELEASE),
             };

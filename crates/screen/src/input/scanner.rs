@@ -23,7 +23,7 @@ const MAX_HELD_BYTES: usize = 64;
 pub struct Scanned {
     /// The detach key was pressed. Nothing after it was forwarded.
     pub detach: bool,
-    /// The terminal has told more of itself; this is all that it has said so far.
+    /// All that the terminal has reported of its theme so far, if this scan changed any of it.
     pub theme: Option<Theme>,
 }
 
@@ -40,11 +40,12 @@ pub struct KeyScanner {
     paste: Option<usize>,
     last_input: Option<Instant>,
     awaits_replies: bool,
-    /// Whether the last thing read was a reply, so that an ESC now begins the next.
+    /// Whether the last thing read was a reply, so that an ESC is taken to begin another reply.
     among_replies: bool,
     theme: Theme,
 }
 
+/// What to do with the sequence that is held, after one more byte.
 enum Verdict {
     Unfinished,
     Forward,
@@ -119,12 +120,14 @@ impl KeyScanner {
         Some(self.last_input? + hold)
     }
 
-    /// Whether the probe's last reply is still to come. Leaving now would hand it to the shell.
+    /// Whether the probe's last reply is still to come. If the client exits before then, the user's
+    /// shell reads that reply as typing.
     pub fn awaits_replies(&self) -> bool {
         self.awaits_replies
     }
 
-    /// Forwards what is held but remembers it, so that the rest of a paste marker is still known.
+    /// Forwards the held bytes but remembers them, so that a paste marker is still recognised when
+    /// the rest of it arrives.
     fn release(&mut self, forward: &mut Vec<u8>) {
         forward.extend_from_slice(&self.sequence[self.forwarded..]);
         self.forwarded = self.sequence.len();
@@ -186,7 +189,7 @@ impl KeyScanner {
     }
 
     fn classify(&mut self) -> Verdict {
-        // If its ESC has gone on alone, the user pressed Esc and then another key.
+        // If the ESC has been forwarded alone, the user pressed Esc and then another key.
         let is_two_keys = self.forwarded > 0 && self.sequence.len() == 2;
         if self.sequence.len() > 1 && !is_two_keys && self.legacy.contains(&self.sequence) {
             return Verdict::Detach;

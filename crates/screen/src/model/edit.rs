@@ -128,8 +128,12 @@ impl Model {
         }
     }
 
-    /// A repaint can leave a wrap pending only by writing in the last column, and erase that again
-    /// only with the whole row. So a blank that has been moved there becomes a space.
+    /// Turns an erased last cell into a space while a wrap is pending, unless the whole row is
+    /// erased alike.
+    ///
+    /// A repaint can leave a wrap pending only by writing in the last column, and can then erase
+    /// that cell only with the whole row. So it could not restore an erased cell that an edit has
+    /// moved there.
     pub(super) fn anchor_pending_wrap(&mut self) {
         let row = &mut self.screen.rows[self.screen.y];
         let last = row.get(self.cols - 1);

@@ -1,4 +1,11 @@
-//! What a terminal holds after some output: two screens, a cursor, modes and history.
+//! The emulator. It applies output to what a terminal holds: two screens, a cursor, modes and
+//! history.
+//!
+//! - `dispatch`: which control or sequence does what.
+//! - `print`: writing characters at the cursor.
+//! - `motion`: moving the cursor.
+//! - `edit`: scrolling, erasing, inserting and deleting.
+//! - `resize`: changing the size.
 
 mod dispatch;
 mod edit;
@@ -22,7 +29,7 @@ use crate::settings::title::Titles;
 /// The distance between tab stops until a program sets its own.
 pub(crate) const TAB_WIDTH: usize = 8;
 
-/// What DECSC puts by.
+/// What DECSC saves and DECRC restores.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct SavedCursor {
     pub x: usize,
@@ -95,7 +102,7 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    /// `size` must be usable.
+    /// `size` must be one that [`Size::usable`] returns.
     pub fn new(size: Size, always_newline: bool) -> Model {
         let mut model = Model { cols: size.cols.into(), always_newline, ..Model::default() };
         model.screen.open(size.rows.into(), model.cols, Cell::EMPTY);
@@ -190,7 +197,7 @@ impl Model {
         self.screen.saved = SavedCursor::default();
     }
 
-    /// RIS. What belongs to the window outlives it.
+    /// RIS. The titles, the directory and the colours belong to the window, and are kept.
     fn full_reset(&mut self) {
         let old = std::mem::replace(self, Model::new(self.size(), self.always_newline));
         self.titles = old.titles;

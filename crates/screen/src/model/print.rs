@@ -5,7 +5,7 @@ use crate::grid::cell::Cell;
 use crate::parse::unicode::{Chars, width};
 use crate::settings::modes::AUTOWRAP;
 
-/// At the start of a file, and nothing that a terminal shows.
+/// Some files begin with this. Terminals do not show it, so it is not kept as a combining mark.
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 impl Model {
@@ -124,7 +124,8 @@ impl Model {
     pub(super) fn repeat(&mut self, count: usize) {
         let row = &self.screen.rows[self.screen.y];
         let cell = row.get(row.start_of(self.screen.x - 1));
-        // Whole rows past a screenful only scroll by, so the work is bounded by the screen's size.
+        // Past two screenfuls, further whole rows would only scroll by. Leaving them out bounds
+        // the work by the screen's size.
         let per_row = self.cols / cell.width();
         let screenful = per_row * (2 * self.rows() + 1);
         let count = count.min(screenful + count % per_row);

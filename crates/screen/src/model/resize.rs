@@ -13,7 +13,7 @@ use crate::grid::style::Style;
 const MAX_ROWS_TAKEN_BACK: usize = 1000;
 
 impl Model {
-    /// `size` must be usable.
+    /// `size` must be one that [`Size::usable`] returns.
     pub fn resize(&mut self, size: Size) {
         if size == self.size() {
             return;
@@ -97,7 +97,8 @@ impl Model {
         new.resize_with(rows, Row::default);
         screen.rows = new.into();
         screen.y = cursor.row - top;
-        // Text that now ends at the edge goes on in the next row, not over its last character.
+        // If the text before the cursor ends at the new edge, a wrap is left pending, so that more
+        // text goes on in the next row and not over the last character.
         let after_text = !self.on_alternate()
             && cursor.col == cols
             && !screen.rows[screen.y].get(cols - 1).is_blank();

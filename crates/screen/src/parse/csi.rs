@@ -70,7 +70,7 @@ impl Csi {
         matches!(byte, b'@'..=b'~').then_some(at + 1)
     }
 
-    /// What tells one function from another.
+    /// The private marker, the intermediate byte and the final byte, which identify the function.
     #[inline]
     pub fn name(&self) -> (u8, u8, u8) {
         (self.private, self.intermediate, self.last)

@@ -7,11 +7,12 @@ use super::unicode::{char_len, is_continuation, printable};
 /// A sequence up to its final byte, which for a string is only the introducer.
 pub(super) enum Head {
     Esc(u8, u8),
-    /// Holds the place of the parameters.
+    /// Holds the index at which the parameters begin.
     Csi(usize),
     Cancelled,
 }
 
+/// Reads the head that `bytes` begin with, and returns it with its length, if it is all there.
 pub(super) fn read_head(bytes: &[u8]) -> Option<(Head, usize)> {
     let mut params = None;
     let mut intermediate = 0;
@@ -98,7 +99,9 @@ pub(super) fn string_end(bytes: &[u8], bell_ends: bool) -> Option<usize> {
 #[inline(always)]
 pub(super) fn text_len(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    // A borrow can set a wrong bit, but only above a right one, and only the lowest is used.
+    // These test eight bytes at once, and set the top bit of each byte that matches. A borrow in
+    // the subtraction can flag a wrong byte, but only after a true match, and only the first match
+    // is used.
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
     let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
     let mut at = 0;
@@ -119,7 +122,7 @@ pub(super) fn text_len(bytes: &[u8]) -> usize {
     }
 }
 
-/// The bytes before the first `separator` and those after it, which are none if it is missing.
+/// The bytes before and after the first `separator`. Without one, all the bytes come before.
 pub(crate) fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
     match bytes.iter().position(|byte| *byte == separator) {
         Some(at) => (&bytes[..at], &bytes[at + 1..]),
@@ -127,7 +130,7 @@ pub(crate) fn split(bytes: &[u8], separator: u8) -> (&[u8], &[u8]) {
     }
 }
 
-/// A decimal number with nothing round it.
+/// Reads a decimal number. `None` if `digits` is empty, holds anything else or overflows.
 pub(crate) fn number(digits: &[u8]) -> Option<u16> {
     if digits.is_empty() {
         return None;

@@ -8,15 +8,17 @@ use memchr::{memrchr, memrchr_iter};
 use super::csi::Csi;
 use super::token::{BEL, C1_LEAD, ENQ, ESC, SI, SO};
 
-/// The most that is skimmed at once, so that one move of the cursor taints no more than this.
+/// The most that is skimmed at once. One move of the cursor makes the model read all the bytes that
+/// were skimmed with it, so this bounds what such a move costs.
 const MAX_SKIM: usize = 8 << 10;
 
-// A state is the place of its six bits in a row of `NEXT`, so a step is a single shift.
+// `NEXT[byte]` packs the next state for every current state, in six bits each. A state's value is
+// the position of its six bits, so a step is a single shift.
 const GROUND: u64 = 0;
 const ESCAPE: u64 = 6;
 const PARAMS: u64 = 12;
 const DESIGNATE: u64 = 18;
-/// Added to any of those once a sequence has moved the cursor or edited the screen.
+/// Added to any of the states above once a sequence has moved the cursor or edited the screen.
 const MOVED: u64 = 24;
 const STOPPED: u64 = 48;
 
@@ -52,13 +54,14 @@ static NEXT: [u64; 256] = {
 /// that move the cursor or edit the screen.
 pub(crate) struct Skimmed<'a> {
     pub bytes: &'a [u8],
-    /// False if EL is the only one of that last kind.
+    /// Whether a sequence other than EL moves the cursor or edits the screen.
     pub moved: bool,
 }
 
 impl Skimmed<'_> {
-    /// Some such tokens, perhaps none, from the start of `bytes`. They stop short of a line feed if
-    /// they can, so that the tokenizer sees the end of a line now and then.
+    /// Skims tokens, perhaps none, from the start of `bytes`. They stop short of a line feed if
+    /// they can, so that the tokenizer regularly sees the end of a line: only there can the model
+    /// resume after skipping a flood.
     pub fn of(bytes: &[u8]) -> Skimmed<'_> {
         let mut state = GROUND;
         let mut len = 0;

@@ -43,7 +43,7 @@ pub(crate) enum Sequence<'a> {
     Ignored,
 }
 
-/// Receives tokens. Places count the bytes that the tokenizer was given.
+/// Receives tokens. `at` and `span` are offsets in the stream that the tokenizer is given.
 pub(crate) trait Sink {
     /// Bytes with no control among them. They may be invalid UTF-8, but split no valid character.
     fn text(&mut self, text: &[u8]);
@@ -52,7 +52,7 @@ pub(crate) trait Sink {
     fn sequence(&mut self, sequence: Sequence<'_>, span: Range<u64>);
 }
 
-/// A sink that has no use for most output, token by token.
+/// A sink that can take ordinary output in bulk, without having it split into tokens.
 pub(crate) trait Skimmer: Sink {
     /// Takes the tokens at `at` all at once, or returns false to be given them one by one.
     fn skim(&mut self, skimmed: &Skimmed<'_>, at: u64) -> bool;
@@ -94,9 +94,9 @@ impl Overlong {
 /// The state between two pieces of output.
 #[derive(Debug, Default)]
 pub(crate) struct Tokenizer {
-    /// The place of the first byte that is not yet part of a token.
+    /// The offset of the first byte that is not yet part of a token.
     at: u64,
-    /// The bytes from there on.
+    /// The bytes from `at` on: an unfinished character or sequence.
     carry: Vec<u8>,
     /// The sequence being passed over, and where it began.
     overlong: Option<(Overlong, u64)>,
@@ -108,12 +108,12 @@ impl Tokenizer {
         Tokenizer { at, overlong: inside.map(|kind| (kind, at)), ..Tokenizer::default() }
     }
 
-    /// The place up to which all bytes have become tokens.
+    /// The offset up to which all bytes have become tokens.
     pub fn settled(&self) -> u64 {
         self.at
     }
 
-    /// The place after the last byte given.
+    /// The offset after the last byte given.
     pub fn fed(&self) -> u64 {
         self.at + self.carry.len() as u64
     }
@@ -153,7 +153,8 @@ impl Tokenizer {
             }
             let mut carry = std::mem::take(&mut self.carry);
             let had = carry.len();
-            // Doubling keeps the copying and the parsing again linear in the sequence's length.
+            // The carried bytes are parsed again on each turn. Doubling their number each time
+            // keeps that work, and the copying, linear in the sequence's length.
             let taken = bytes.len().min(had.max(16));
             carry.extend_from_slice(&bytes[..taken]);
             let used = self.emit_tokens(&carry, sink);
@@ -170,9 +171,9 @@ impl Tokenizer {
         self.carry.extend_from_slice(&bytes[used..]);
     }
 
-    /// Like [`Self::feed`], and faster.
+    /// Like [`Self::feed`], but faster: ordinary output goes to the sink in bulk, as [`Skimmed`].
     pub fn skim(&mut self, mut bytes: &[u8], sink: &mut impl Skimmer) {
-        // How much to tokenize before trying again. It grows while skimming gains little.
+        // How many bytes to tokenize before skimming again. It grows while skimming gains little.
         let mut retry_after = 1;
         while !bytes.is_empty() {
             retry_after = (retry_after * 4).min(MAX_SEQUENCE);
@@ -188,7 +189,8 @@ impl Tokenizer {
                     }
                 }
             }
-            // Stopping before one of these is nearly always stopping between tokens.
+            // Skimming can resume only between tokens, and an ESC or a line feed nearly always
+            // begins a token.
             let later =
                 bytes.get(retry_after..).and_then(|later| memchr::memchr2(ESC, b'\n', later));
             let (now, rest) = bytes.split_at(later.map_or(bytes.len(), |at| retry_after + at));
@@ -263,8 +265,9 @@ impl Tokenizer {
 
     /// Reads any sequence at the start of `bytes` and returns its length, if it is all there.
     ///
-    /// One that the next cuts short counts as part of that next one. Otherwise, taking a query out
-    /// of the stream would leave a viewer's terminal inside the broken sequence before it.
+    /// A sequence that the next sequence cuts short counts as part of that next one. Otherwise,
+    /// taking a query out of the stream would leave a viewer's terminal inside the broken sequence
+    /// that came before the query.
     #[cold]
     fn read_sequence(&mut self, bytes: &[u8], place: u64, sink: &mut impl Sink) -> Option<usize> {
         let (head, len) = read_head(bytes)?;

@@ -92,8 +92,9 @@ pub(crate) fn width(ch: char) -> usize {
     }
 }
 
-/// `unicode-width` measures text as it is shaped. Terminals go by `wcwidth`, so where glibc's and
-/// xterm.js's agree on something else, that is used: spacing marks, above all, take a cell.
+/// `unicode-width` measures text as it is shaped, but terminals go by `wcwidth`. Where the tables
+/// of glibc and xterm.js agree on another width, theirs is used. Most such characters are spacing
+/// marks, which take a cell.
 fn listed_width(ch: char) -> usize {
     let code = u32::from(ch);
     match ch.width().unwrap_or(1) {
@@ -115,7 +116,7 @@ fn listed_width(ch: char) -> usize {
     }
 }
 
-/// Whether terminals are known to disagree on the width of `ch`: the emoji, in the main.
+/// Whether terminals are known to disagree on the width of `ch`. Most such are emoji.
 pub(crate) fn has_disputed_width(ch: char) -> bool {
     match ch {
         '\u{2300}'..='\u{2bff}' => width(ch) == 2,

@@ -16,12 +16,13 @@ pub(crate) struct Painter<'a> {
     pen: Style,
     /// The terminal's column.
     col: usize,
-    /// Whether the terminal may think otherwise, after a character of doubtful width.
+    /// Whether the terminal's cursor may not be at `col`, after a character of disputed width.
     col_is_uncertain: bool,
     /// The last cell of the row above, once there is one.
     above: Option<Cell>,
     above_link: String,
-    /// Line feeds that are owed. Those at the end are needed only to scroll.
+    /// Line feeds that are put off until a row has something to paint. After the last such row,
+    /// they are needed only if they scroll.
     pending_line_feeds: usize,
     painted: usize,
 }
@@ -48,7 +49,8 @@ impl<'a> Painter<'a> {
         let mut col = 0;
         match self.above {
             None if row.continues && self.height > 1 => {
-                // Wrap into the second row, then delete the first.
+                // Only wrapping sets a row's wrap flag, and the top row has no row to wrap from. So
+                // wrap into the second row, then delete the first.
                 put!(self.out, "\x1b[{}G  \r\x1b[X\x1b[A\x1b[M", self.cols);
             }
             None => {}
@@ -123,7 +125,8 @@ impl<'a> Painter<'a> {
             }
             return painted;
         }
-        // Only text wraps, so spaces stand in for what is missing and are then erased.
+        // Only text makes a terminal wrap. So spaces are written where the rows have no text at the
+        // wrap, and are then erased.
         if is_short {
             extras.write_pen(&mut self.pen, above.style(), self.out);
             self.out.push(b' ');
@@ -148,7 +151,7 @@ impl<'a> Painter<'a> {
         self.note_col(col);
     }
 
-    /// Paints the run of like blanks that `cells`, at `col`, begin with, and returns its length.
+    /// Paints the equal blanks at the start of `cells`, from column `col`, and returns how many.
     fn blanks(&mut self, col: usize, cells: &[Cell], extras: &Extras) -> usize {
         let len = cells.iter().take_while(|cell| **cell == cells[0]).count();
         if cells[0] != Cell::EMPTY {
@@ -164,7 +167,8 @@ impl<'a> Painter<'a> {
         len
     }
 
-    /// Paints some of the characters that `cells`, at `col`, begin with, and returns their width.
+    /// Paints one or more characters from the start of `cells`, from column `col`, and returns
+    /// their width.
     fn glyphs(&mut self, col: usize, cells: &[Cell], extras: &Extras) -> usize {
         let cell = cells[0];
         let disputed = cell.cluster().is_some() || has_disputed_width(cell.char());

@@ -60,7 +60,8 @@ fn enter_alternate(model: &Model, mode: u16, out: &mut Vec<u8>) {
     let primary = &model.hidden;
     if mode == 1049 {
         write_margins(primary, out);
-        // In origin mode, addresses count from the margin; the cursor was inside it when it was saved.
+        // In origin mode, addresses count from the top margin. The cursor was inside the margins
+        // when it was saved.
         let top = if primary.saved.origin { primary.top } else { 0 };
         let saved = SavedCursor { y: primary.saved.y - top, ..primary.saved };
         write_saved_cursor(&saved, b"\x1b[?1049h", out);
@@ -92,7 +93,8 @@ fn write_position(x: usize, y: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// Takes on the state of `saved`, writes `save`, and goes back to the default state.
+/// Gives the terminal's cursor the state of `saved`, writes the sequence `save` that saves it, and
+/// puts the pen, the character sets and origin mode back to their defaults.
 fn write_saved_cursor(saved: &SavedCursor, save: &[u8], out: &mut Vec<u8>) {
     if saved.origin {
         out.extend_from_slice(b"\x1b[?6h");
@@ -184,7 +186,7 @@ pub(crate) fn cropped(model: &Model, to: Size) -> Vec<u8> {
     painter.finish();
     write_position(x - left, y - top, &mut out);
     let mut wanted = model.modes.clone();
-    // No output follows that would end the update.
+    // No live output follows to end a synchronized update, so the terminal must not begin one.
     wanted.set(modes::SYNCHRONIZED, false);
     Modes::default().write_change(&wanted, &mut out);
     model.screen.kitty.write(&mut out);

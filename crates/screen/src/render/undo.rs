@@ -85,7 +85,8 @@ impl Undo {
     pub fn everything() -> Vec<u8> {
         let mut out = CANCEL.to_vec();
         let kitty = format!("\x1b[<{MAX_KITTY_DEPTH}u\x1b[=0u");
-        // Entering first saves the cursor, so leaving does not move it on the primary screen.
+        // Leaving the alternate screen restores the saved cursor. Entering it first saves the
+        // cursor, so a terminal that is on the primary screen keeps its cursor in place.
         put!(out, "{kitty}\x1b[?1049h{kitty}\x1b[r\x1b[?1049l{kitty}");
         put!(out, "\x1b[m\x1b(B\x1b)B\x1b*B\x1b+B\x0f\x1b]104\x1b\\");
         for osc in [110, 111, 112, 117, 119] {
@@ -150,7 +151,8 @@ impl Changes {
             alternate.kitty.write_undo(out);
             put!(out, "\x1b[?{mode}l");
             if mode == 1049 {
-                // Terminals differ in how much of this they restore, so undo both.
+                // Leaving restores the saved rendition, but terminals differ in how much of it. So
+                // both the current rendition and the saved one are undone.
                 current.write_undo(out);
                 current =
                     Rendition { origin: current.origin || primary.saved.origin, ..primary.saved };
@@ -189,8 +191,9 @@ fn write_layout_undo(margins: bool, tabs: bool, origin: bool, out: &mut Vec<u8>)
         out.extend_from_slice(b"\x1b[r");
     }
     if tabs {
-        // Few terminals have DECST8C. Steps past the edge set a stop in the last column, where a
-        // tab would stop anyway; it is cleared again for when the terminal is widened.
+        // Few terminals have DECST8C, which restores the usual stops, so each stop is set. Steps
+        // past the edge set a stop in the last column, where a tab would stop anyway. That stop is
+        // cleared again, since it would be wrong once the terminal is widened.
         out.extend_from_slice(b"\x1b[3g\r");
         for _ in 0..usize::from(Size::MAX.cols) / TAB_WIDTH {
             put!(out, "\x1b[{TAB_WIDTH}C\x1bH");
@@ -258,7 +261,7 @@ impl Sink for Changes {
                 }
             }
             (0, b'"', b'q') => self.rendition.protected = csi.param(0) == 1,
-            // Terminals differ on which modes a soft reset clears, so those stay on the list.
+            // Terminals differ on which modes a soft reset clears, so the modes are still undone.
             (0, b'!', b'p') => {
                 self.rendition = Rendition::default();
                 self.screen().saved = Rendition::default();

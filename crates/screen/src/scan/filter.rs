@@ -21,7 +21,7 @@ impl Default for QueryFilter {
 }
 
 impl QueryFilter {
-    /// What can be passed on, now that these bytes have come.
+    /// Takes the next bytes of output, and returns the output that is known to hold no query.
     pub fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         let start = Offset(self.tokenizer.fed()).back(self.held.len() as u64);
         let mut flood = Flood::new(self.tokenizer.fed());

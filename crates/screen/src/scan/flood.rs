@@ -1,9 +1,9 @@
 //! Finds the parts of a flood that the model need never read.
 //!
 //! A *run* is output with nothing but text, harmless controls, SGR, EL and the `ESC ( B` with
-//! which terminfo begins a reset of the pen. Once enough lines of it
-//! have scrolled by, the screen and history hold nothing of what came before, so the model can jump
-//! to the start of those lines if it is told what happened to the pen on the way.
+//! which terminfo begins a reset of the pen. Once enough lines of a run have scrolled by, the screen
+//! and history hold nothing of what came before. So the model can jump to the start of those lines,
+//! if it is told what happened to the pen on the way.
 
 use std::collections::VecDeque;
 
@@ -11,19 +11,20 @@ use crate::grid::style::PenChange;
 use crate::parse::csi::Csi;
 use crate::parse::skim::Skimmed;
 
-/// The bytes between two places that the model may jump to.
+/// The least number of bytes between two marks.
 const MARK_SPACING: u64 = 16 << 10;
-/// The oldest place is forgotten past this many, which only a model left far behind would reach.
+/// The oldest mark is forgotten past this many, which only a model left far behind would reach.
 const MAX_MARKS: usize = 4096;
 
-/// The start of a line in a run.
+/// A place that the model may jump to: the start of a line in a run.
 #[derive(Clone, Copy, Debug)]
 struct Mark {
     at: u64,
     /// The line feeds before it, since the scanner began.
     lines: u64,
     run_start: u64,
-    /// What the run has done to the pen so far. It holds from any place in the run.
+    /// What the run has done to the pen up to this mark. Applied to the pen of any earlier place in
+    /// the run, it gives the pen at the mark.
     pen: PenChange,
 }
 
@@ -33,7 +34,7 @@ pub(crate) struct Skip {
     pub from: u64,
     pub to: u64,
     pub pen: PenChange,
-    /// It has at least this many lines.
+    /// The skipped output has at least this many lines.
     pub lines: u64,
 }
 
@@ -54,7 +55,7 @@ impl Flood {
         flood
     }
 
-    /// Notes something that ends at `end` and that the model must read.
+    /// Ends the run at a token that the model must read. The next run begins at `end`, after it.
     #[inline]
     pub fn end_run(&mut self, end: u64) {
         self.run_start = self.run_start.max(end);
@@ -68,7 +69,7 @@ impl Flood {
         self.pen.add(csi);
     }
 
-    /// Notes output with no move of the cursor in it.
+    /// Adds to the run some skimmed output in which no sequence moves the cursor.
     pub fn add_skimmed(&mut self, skimmed: &Skimmed<'_>) {
         self.lines += memchr::memchr_iter(b'\n', skimmed.bytes).count() as u64;
         let mut change = PenChange::default();
@@ -128,7 +129,7 @@ impl Flood {
         None
     }
 
-    /// Forgets the places that the model has passed.
+    /// Forgets the marks that the model has passed.
     pub fn forget(&mut self, up_to: u64) {
         self.marks.drain(..self.marks.partition_point(|mark| mark.at <= up_to));
         if self.marks.is_empty() {

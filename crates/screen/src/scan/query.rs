@@ -76,9 +76,10 @@ impl Query {
             ((0, 0, b't'), 14..=16 | 18 | 19) => Question::Size(first),
             ((0, 0, b'x'), 0) => Question::Fixed("\x1b[2;1;1;128;128;1;0x"),
             ((0, 0, b'x'), 1) => Question::Fixed("\x1b[3;1;1;128;128;1;0x"),
-            // Resize reports: the first is sent at once, and with a viewer's size, not ours.
+            // Turning resize reports on makes a terminal send one at once, and a viewer's terminal
+            // would report its own size, not the session's.
             ((b'?', 0, b'h'), 2048) if csi.params().len() == 1 => Question::Fixed(""),
-            // A title that is typed back can be made to run as a command.
+            // A reply is typed into the program, so a reported title could be run as a command.
             ((0, 0, b't'), 20 | 21)
             // Other status reports, key options and graphics limits.
             | ((b'?', 0, b'n' | b'm' | b'g' | b'S'), _)
@@ -97,7 +98,7 @@ impl Query {
             Sequence::Dcs([b'$', b'q', name @ ..]) => Question::Setting(name.to_vec()),
             Sequence::Dcs([b'+', b'q', names @ ..]) => Question::Capabilities(names.to_vec()),
             Sequence::Dcs([b'+', b'Q', ..]) => Question::Fixed(""),
-            // Silence tells a program that there are no kitty graphics, which we cannot repaint.
+            // A repaint cannot restore kitty graphics. No reply tells the program to do without.
             Sequence::Apc([b'G', rest @ ..]) if has_field(split(rest, b';').0, b',', b"a=q") => {
                 Question::Fixed("")
             }

@@ -60,19 +60,20 @@ pub enum PromptMark {
     CommandEnd,
 }
 
-/// One call's worth of scanning.
+/// The sink for one piece of output. The caller keeps the state that outlives the piece.
 pub(crate) struct Scanner<'a> {
     pub flood: &'a mut Flood,
     pub found: &'a mut Vec<Found>,
-    /// The findings that earlier calls left in `found`.
+    /// How many findings earlier calls left in `found`. A new finding is never merged into those.
     pub earlier_findings: usize,
     /// Whether a line feed alone returns the carriage.
     pub newline: bool,
-    /// The place after the last carriage return.
+    /// The offset after the last carriage return.
     pub last_return_end: u64,
 }
 
 impl Scanner<'_> {
+    /// Adds a finding. A bell or a change of title that repeats the last finding extends that one.
     fn report(&mut self, what: Finding, span: Range<u64>) {
         let start = Offset(span.start);
         let end = Offset(span.end);

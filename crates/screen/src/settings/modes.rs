@@ -35,7 +35,7 @@ const SWITCHES: [u16; 17] = [
 ];
 /// What the mouse reports; one is in force at a time.
 const MOUSE_EVENTS: [u16; 4] = [9, 1000, 1002, 1003];
-/// How it reports.
+/// How the mouse's reports are encoded.
 const MOUSE_ENCODINGS: [u16; 4] = [1005, 1006, 1015, 1016];
 /// A kitty keyboard stack drops its oldest entry past this depth.
 pub(crate) const MAX_KITTY_DEPTH: usize = 16;
@@ -58,7 +58,7 @@ pub(crate) struct Modes {
     mouse: Option<u16>,
     /// In the order of setting: a terminal uses the last one that it knows.
     mouse_encodings: Vec<u16>,
-    /// What XTSAVE has put by.
+    /// The modes that XTSAVE has saved, each with its state.
     saved: Vec<(u16, bool)>,
     pub insert: bool,
     pub newline: bool,
@@ -89,7 +89,7 @@ impl Modes {
         self.switches & const { bit(MODE) } != 0
     }
 
-    /// The state of a private mode, if it is one of these.
+    /// The state of a private mode, if it is a switch or a mouse mode.
     pub fn get(&self, mode: u16) -> Option<bool> {
         if MOUSE_EVENTS.contains(&mode) {
             Some(self.mouse == Some(mode))
@@ -104,7 +104,8 @@ impl Modes {
         if MOUSE_EVENTS.contains(&mode) {
             self.mouse = on.then_some(mode);
         } else if MOUSE_ENCODINGS.contains(&mode) {
-            // Cells and pixels are two forms of one encoding.
+            // 1006 (cells) and 1016 (pixels) are two forms of the SGR encoding, so setting or
+            // resetting either ends the other.
             let is_sgr = |mode| matches!(mode, 1006 | 1016);
             self.mouse_encodings.retain(|old| *old != mode && !(is_sgr(*old) && is_sgr(mode)));
             if on {
@@ -173,7 +174,7 @@ impl Modes {
         self.cursor_shape = 0;
     }
 
-    /// Every mode away from its default, to undo what cannot be known.
+    /// Every mode away from its default, for an undo that does not know which were changed.
     pub fn all_changed() -> Modes {
         Modes {
             // Meta and the wheel are left alone: their defaults are the user's to choose.
@@ -298,7 +299,7 @@ impl KittyStack {
         }
     }
 
-    /// Writes what takes it down again.
+    /// Writes what empties a terminal's copy of this stack.
     pub fn write_undo(&self, out: &mut Vec<u8>) {
         if !self.pushed.is_empty() {
             put!(out, "\x1b[<{}u", self.pushed.len());

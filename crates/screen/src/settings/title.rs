@@ -40,7 +40,7 @@ impl Titles {
         self.window.current.as_deref().unwrap_or_default()
     }
 
-    /// 1 is the icon, 2 the window and 0 both.
+    /// The titles that `which` selects: 1 is the icon's, 2 the window's and 0 both.
     fn selected(&mut self, which: u16) -> impl Iterator<Item = &mut Title> {
         let names = [(1, &mut self.icon), (2, &mut self.window)].into_iter();
         names.filter(move |(number, _)| which == 0 || which == *number).map(|(_, name)| name)
@@ -53,7 +53,7 @@ impl Titles {
         }
     }
 
-    /// Follows a window operation.
+    /// Follows a window operation: 22 saves a title and 23 restores it.
     pub fn follow(&mut self, csi: &Csi) {
         for name in self.selected(csi.param(1)) {
             match csi.param(0) {

@@ -3,21 +3,20 @@
 mod args;
 mod attach;
 mod commands;
-mod listing;
 mod mcp;
-mod options;
-mod outlet;
-mod parse;
-mod print;
+mod output;
 mod signals;
 mod top;
+mod verbs;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use args::Cli;
 use clap::Parser;
 use ptyhost_client::{Error, ErrorCode};
+
+use crate::output::print;
+use crate::verbs::Cli;
 
 fn main() -> ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::messages::{In, Out, VERSION};
 use crate::commands::{Code, job_code};
-use crate::outlet::{Outlet, bounded_line, inlet, reader_gone};
+use crate::output::stdout::{Outlet, bounded_line, inlet, reader_gone};
 
 /// The longest line that a frontend may send.
 const MAX_LINE: u64 = 8 << 20;

@@ -8,7 +8,7 @@ use ptyhost_client::protocol::{Gap, Output, Repaint, Rgb};
 use ptyhost_client::{Error, Exit, Liveness, Offset, SessionId, Size, State, Status};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::print::json_line;
+use crate::output::print::json_line;
 
 /// The version of these messages.
 pub const VERSION: u32 = 1;

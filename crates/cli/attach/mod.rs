@@ -14,9 +14,9 @@ use ptyhost_client::{Error, ErrorCode, Key, Result, Session, Spec, State, ViewOp
 pub use terminal::{Left, Manner, attach_terminal};
 pub use tty::reset;
 
+use crate::args::options::Options;
 use crate::commands::{Code, Context, ending, job_code, warn_of_peril};
-use crate::options::Options;
-use crate::print;
+use crate::output::print;
 
 #[derive(Args)]
 pub struct Attach {

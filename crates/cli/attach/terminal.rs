@@ -18,7 +18,7 @@ use ptyhost_client::{
 use tokio::time::Sleep;
 
 use super::tty::Tty;
-use crate::listing::fit;
+use crate::output::listing::fit;
 use crate::signals::Signals;
 
 /// How long the way out waits for the terminal's answers to the probe, which would otherwise be
@@ -356,8 +356,8 @@ impl Attached {
         if self.painted {
             // A running program may have drawn below its cursor, where the user's prompt will be.
             let fresh_line = if ended { "\r\n" } else { "\r\n\x1b[J" };
-            let _ = crate::print::write_all(std::io::stdout(), fresh_line.as_bytes());
+            let _ = crate::output::print::write_all(std::io::stdout(), fresh_line.as_bytes());
         }
-        self.remark.into_iter().for_each(crate::print::note);
+        self.remark.into_iter().for_each(crate::output::print::note);
     }
 }

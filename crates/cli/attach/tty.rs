@@ -16,7 +16,7 @@ use ptyhost_client::terminal::{Port, Undo, terminal_size};
 use ptyhost_client::{Error, Result, Size};
 
 use crate::commands::Code;
-use crate::print;
+use crate::output::print;
 
 /// How long a terminal that takes nothing is waited for on the way out.
 const LEAVE_WAIT: Duration = Duration::from_secs(2);

@@ -4,7 +4,8 @@ use clap::Args;
 use ptyhost_client::{Name, Result, Size};
 
 use super::{Code, Context};
-use crate::{parse, print};
+use crate::args::parse;
+use crate::output::print;
 
 #[derive(Args)]
 pub struct Detach {

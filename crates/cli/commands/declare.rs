@@ -10,8 +10,9 @@ use ptyhost_client::protocol::{Declared, Pid, SESSION_VARIABLE};
 use ptyhost_client::{Error, ErrorCode, Result};
 
 use super::{Code, Context};
-use crate::args::Cli;
-use crate::{parse, print};
+use crate::args::parse;
+use crate::output::print;
+use crate::verbs::Cli;
 
 /// Whether a command line that does not parse is a hook's, outside any session.
 pub fn is_stray_hook(words: &[OsString]) -> bool {

@@ -10,7 +10,7 @@ use ptyhost_client::{
 use serde::Serialize;
 
 use super::Code;
-use crate::print;
+use crate::output::print;
 
 /// Less room than one journal takes.
 const LOW_SPACE: u64 = 128 << 20;
@@ -76,7 +76,7 @@ impl Checks {
             let session = client.start(spec).await?;
             session.peril().await.into_iter().for_each(|peril| self.survival(peril));
             let echoed = echo(&session).await;
-            let stopped = super::stop::stop(session.clone(), Default::default()).await;
+            let stopped = super::kill::stop(session.clone(), Default::default()).await;
             if stopped.is_err() {
                 // It is not to be left behind, and ends by itself after another line.
                 let _ = session.send(Typed::line("")).await;

@@ -5,8 +5,8 @@ use ptyhost_client::Result;
 use ptyhost_client::protocol::{HistoryOptions, LogCursor};
 
 use super::{Code, Context};
-use crate::outlet::while_read;
-use crate::print;
+use crate::output::print;
+use crate::output::stdout::while_read;
 
 #[derive(Args)]
 pub struct Events {

@@ -10,10 +10,12 @@ use ptyhost_client::terminal::passed_descriptor;
 use ptyhost_client::{Error, LogPiece, Result, Spec};
 
 use super::{Code, Context, after_gaps};
-use crate::options::Options;
-use crate::outlet::read_stdin;
+use crate::OWN_FAILURE;
+use crate::args::options::Options;
+use crate::args::parse;
+use crate::output::print;
+use crate::output::stdout::read_stdin;
 use crate::signals::Signals;
-use crate::{OWN_FAILURE, parse, print};
 
 /// How much output a JSON answer holds unless it is told otherwise.
 const JSON_OUTPUT: u64 = 64 << 20;

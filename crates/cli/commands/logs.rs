@@ -5,7 +5,8 @@ use ptyhost_client::protocol::ScreenOptions;
 use ptyhost_client::{LogOptions, LogPiece, Offset, Result};
 
 use super::{Code, Context};
-use crate::{parse, print};
+use crate::args::parse;
+use crate::output::print;
 
 #[derive(Args)]
 pub struct Screen {

@@ -11,8 +11,10 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use super::{Code, Context};
-use crate::outlet::while_read;
-use crate::{listing, parse, print};
+use crate::args::parse;
+use crate::output::listing;
+use crate::output::print;
+use crate::output::stdout::while_read;
 
 #[derive(Args)]
 pub struct Ls {

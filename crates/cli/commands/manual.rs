@@ -6,8 +6,8 @@ use clap::{Args, CommandFactory};
 use ptyhost_client::{Error, Result};
 
 use super::Code;
-use crate::args::Cli;
-use crate::print;
+use crate::output::print;
+use crate::verbs::Cli;
 
 #[derive(Args)]
 pub struct Completions {

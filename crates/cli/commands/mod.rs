@@ -5,6 +5,7 @@ pub mod declare;
 pub mod doctor;
 pub mod events;
 pub mod exec;
+pub mod kill;
 pub mod logs;
 pub mod ls;
 pub mod manual;
@@ -12,7 +13,6 @@ pub mod repair;
 pub mod run;
 pub mod send;
 pub mod start;
-pub mod stop;
 pub mod wait;
 
 use ptyhost_client::protocol::{Known, Pid, SESSION_VARIABLE};
@@ -21,8 +21,9 @@ use ptyhost_client::{
     serve_bridge,
 };
 
-use crate::args::{Cli, Verb};
-use crate::{OWN_FAILURE, print};
+use crate::OWN_FAILURE;
+use crate::output::print;
+use crate::verbs::{Cli, Verb};
 
 /// A command's exit code.
 pub type Code = u8;
@@ -88,7 +89,7 @@ pub async fn run(cli: Cli) -> Result<Code> {
         Verb::Signal(signal) => signal.run(context).await,
         Verb::Kill(kill) => kill.run(context).await,
         Verb::Rm(rm) => rm.run(context).await,
-        Verb::Prune => stop::prune(context).await,
+        Verb::Prune => kill::prune(context).await,
         Verb::Hold(hold) => hold.run(context).await,
         Verb::Release(release) => release.run(context).await,
         Verb::Report(report) => report.run(context).await,
@@ -172,7 +173,7 @@ pub fn job_code(exit: Option<&Exit>) -> Code {
 
 /// How a session ended, in words.
 pub fn ending(exit: Option<&Exit>) -> String {
-    exit.map_or_else(|| format!("lost: {}", crate::listing::VANISHED), Exit::to_string)
+    exit.map_or_else(|| format!("lost: {}", crate::output::listing::VANISHED), Exit::to_string)
 }
 
 /// Says on stderr how a job ended, unless its exit code says it all.

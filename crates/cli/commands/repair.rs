@@ -4,7 +4,7 @@ use clap::Args;
 use ptyhost_client::{Liveness, Result, Session, Status};
 
 use super::{Code, Context, for_all, report_all};
-use crate::print;
+use crate::output::print;
 
 #[derive(Args)]
 pub struct Repair {

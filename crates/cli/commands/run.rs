@@ -16,11 +16,11 @@ use ptyhost_client::{
 use tokio::sync::Notify;
 
 use super::{Code, Context, after_gaps, explain_end, job_code};
+use crate::args::options::Options;
 use crate::attach::messages::Out;
 use crate::attach::{Left, Manner, attach_terminal};
-use crate::options::Options;
-use crate::outlet::{Outlet, inlet};
-use crate::print;
+use crate::output::print;
+use crate::output::stdout::{Outlet, inlet};
 use crate::signals::Signals;
 
 /// How long input waits for a host or a link that does not answer, before it is tried again.

@@ -8,8 +8,9 @@ use clap::Args;
 use ptyhost_client::{Key, MAX_SEND, Result, Typed};
 
 use super::{Code, Context};
-use crate::outlet::read_stdin;
-use crate::{parse, print};
+use crate::args::parse;
+use crate::output::print;
+use crate::output::stdout::read_stdin;
 
 #[derive(Args)]
 pub struct Send {

@@ -8,8 +8,8 @@ use ptyhost_client::{Liveness, Name, ReadEvent, Result, Spec, Status};
 use serde::Serialize;
 
 use super::{Code, Context, warn_of_peril};
-use crate::options::Options;
-use crate::print;
+use crate::args::options::Options;
+use crate::output::print;
 
 #[derive(Args)]
 pub struct New {

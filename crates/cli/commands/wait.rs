@@ -7,7 +7,8 @@ use ptyhost_client::protocol::WaitReason;
 use ptyhost_client::{Conditions, Offset, Pattern, Result};
 
 use super::{Code, Context, ending, explain_end, job_code};
-use crate::{parse, print};
+use crate::args::parse;
+use crate::output::print;
 
 #[derive(Args)]
 pub struct Wait {

@@ -2,8 +2,8 @@
 //!
 //! The server holds no state. A call that is cancelled is only dropped, which stops no job.
 
-mod drive;
-mod look;
+mod change;
+mod observe;
 mod reply;
 mod transport;
 mod values;
@@ -21,9 +21,9 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use self::reply::Reply;
+use crate::args::options::Options;
 use crate::commands::{Code, Context};
-use crate::options::Options;
-use crate::outlet::Outlet;
+use crate::output::stdout::Outlet;
 
 const INSTRUCTIONS: &str = "\
 Shells and terminals that outlive this server. Use exec for commands that finish by themselves. \
@@ -108,15 +108,15 @@ macro_rules! tools {
 }
 
 tools!(
-    drive::Exec,
-    drive::Start,
-    drive::Send,
-    look::Wait,
-    look::Logs,
-    look::Screen,
-    look::List,
-    look::Status,
-    drive::Kill
+    change::Exec,
+    change::Start,
+    change::Send,
+    observe::Wait,
+    observe::Logs,
+    observe::Screen,
+    observe::List,
+    observe::Status,
+    change::Kill
 );
 
 impl ServerHandler for Server {
@@ -148,7 +148,7 @@ impl ServerHandler for Server {
                 Ok(CallToolResult::structured_error(reply.into()).into())
             }
             None => {
-                let name = crate::listing::fit(&request.name, 100);
+                let name = crate::output::listing::fit(&request.name, 100);
                 Err(ErrorData::invalid_params(format!("no tool is named {name}"), None))
             }
         }

@@ -10,8 +10,8 @@ use rmcp::{ErrorData, RoleServer};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::outlet::{Outlet, bounded_line, inlet};
-use crate::print::json_line;
+use crate::output::print::json_line;
+use crate::output::stdout::{Outlet, bounded_line, inlet};
 
 /// The most bytes of one message from the client.
 const MAX_MESSAGE: u64 = 16 << 20;

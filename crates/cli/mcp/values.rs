@@ -7,7 +7,7 @@ use rmcp::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::parse;
+use crate::args::parse;
 
 /// How long a call waits unless told otherwise: less than clients wait for a reply.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ptyhost_client::{FleetEvent, Liveness, Offset, Result, SessionId, State, Status};
 
-use crate::listing;
+use crate::output::listing;
 
 /// A machine's index, and a session on it.
 pub type Key = (usize, SessionId);

@@ -10,8 +10,8 @@ use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, 
 use unicode_width::UnicodeWidthStr;
 
 use super::board::{Board, Key, Mode, Row};
-use crate::listing::{brief, command_line, detail, fit, state_word};
-use crate::print::safe;
+use crate::output::listing::{brief, command_line, detail, fit, state_word};
+use crate::output::print::safe;
 
 const STATE_COLUMNS: u16 = "UNRESPONSIVE".len() as u16;
 const KEYS: &str = "Up/Down select   Enter attach   / filter   x kill   q quit";

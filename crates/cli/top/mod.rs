@@ -23,10 +23,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use crate::args::parse;
 use crate::attach::tty::Tty;
 use crate::attach::{DetachKey, Manner, attach_terminal};
 use crate::commands::{Code, Context, ending, ls};
-use crate::parse;
 use crate::signals::Signals;
 
 /// The least time between two redraws for the fleet's sake, and the most.

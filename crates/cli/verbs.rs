@@ -96,10 +96,10 @@ pub enum Verb {
     Signal(change::Signal),
     /// Stop all of a session's processes, and print what was cut short
     #[command(after_help = example!("kill web --reason 'port needed'", "kill --label team=web --if-idle"))]
-    Kill(stop::Kill),
+    Kill(kill::Kill),
     /// Delete ended sessions' records and output
     #[command(after_help = example!("rm build"))]
-    Rm(stop::Rm),
+    Rm(kill::Rm),
     /// Delete every ended session that has no process left
     #[command(after_help = example!("prune"))]
     Prune,
@@ -117,7 +117,7 @@ pub enum Verb {
     Adopt(declare::Adopt),
     /// List or stop what has passed to the environment
     #[command(after_help = example!("services", "services stop --all"))]
-    Services(stop::Services),
+    Services(kill::Services),
     /// Replace a session's server with this binary's, under the running program
     #[command(visible_alias = "upgrade", after_help = example!("repair --all"))]
     Repair(repair::Repair),

@@ -7,7 +7,9 @@ use ptyhost_client::protocol::{ListOptions, describe_all};
 use ptyhost_client::{ErrorCode, Result, Session, State, Status, StopRequest};
 
 use super::{Code, Context, ending, for_all, report_all};
-use crate::{listing, parse, print};
+use crate::args::parse;
+use crate::output::listing;
+use crate::output::print;
 
 #[derive(Args)]
 pub struct Kill {

@@ -12,7 +12,8 @@ use serde_json::json;
 
 use super::values::{Budget, Time};
 use super::{Reply, Server, Tool};
-use crate::{listing, print};
+use crate::output::listing;
+use crate::output::print;
 
 /// How many sessions one list holds, and how many columns of each one's command and detail.
 const LIST_PAGE: usize = 50;

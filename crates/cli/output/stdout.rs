@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::commands::Code;
-use crate::print;
+use crate::output::print;
 
 /// How many pieces wait in either direction.
 const QUEUE: usize = 4;

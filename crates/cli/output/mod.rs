@@ -1,0 +1,5 @@
+//! How output is worded and written.
+
+pub mod listing;
+pub mod print;
+pub mod stdout;

@@ -2,23 +2,31 @@
 
 mod args;
 mod attach;
+mod batch;
 mod commands;
+mod context;
+mod dispatch;
+mod exit_code;
+mod machines;
 mod mcp;
 mod output;
 mod signals;
+mod stdin;
+mod stop;
 mod top;
+mod usage;
 mod verbs;
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::process;
 
 use clap::Parser;
-use ptyhost_client::{Error, ErrorCode};
+use ptyhost_client::Error;
 
 use crate::output::print;
 use crate::verbs::Cli;
 
-fn main() -> ExitCode {
+fn main() -> process::ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
     trace();
     // Before anything else, so that a host's memory holds nothing of the command line's.
@@ -29,7 +37,9 @@ fn main() -> ExitCode {
     }
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
-        Err(error) if error.use_stderr() => return ExitCode::from(refuse(&error, &words)),
+        Err(error) if error.use_stderr() => {
+            return process::ExitCode::from(usage::refuse(&error, &words));
+        }
         Err(error) => error.exit(),
     };
     let (json, passes_on) = (cli.json, cli.verb.passes_on_the_jobs_code());
@@ -38,51 +48,17 @@ fn main() -> ExitCode {
         .max_io_events_per_tick(256)
         .build();
     let result = match &runtime {
-        Ok(runtime) => runtime.block_on(commands::run(cli)),
+        Ok(runtime) => runtime.block_on(dispatch::run(cli)),
         Err(error) => Err(Error::failed("start the runtime", error)),
     };
     // A thread may be blocked on stdin, and would hold up the runtime's end.
     if let Ok(runtime) = runtime {
         runtime.shutdown_background();
     }
-    ExitCode::from(result.unwrap_or_else(|error| {
+    process::ExitCode::from(result.unwrap_or_else(|error| {
         print::failure(&error, json);
-        exit_code(error.code, passes_on)
+        exit_code::for_error(error.code, passes_on)
     }))
-}
-
-/// Explains a command line that does not parse, and gives the exit code.
-fn refuse(error: &clap::Error, words: &[OsString]) -> u8 {
-    let is_hook = commands::declare::is_stray_hook(words);
-    let code = if is_hook { ErrorCode::NoSuchSession } else { ErrorCode::Usage };
-    if words.iter().take_while(|word| *word != "--").any(|word| word == "--json") {
-        let message = error.to_string();
-        let message =
-            message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        print::failure(&code.because(message), true);
-    } else {
-        let _ = error.print();
-    }
-    exit_code(code, false)
-}
-
-/// The code of a command whose own failure must not be taken for its job's.
-const OWN_FAILURE: u8 = 125;
-
-fn exit_code(error: ErrorCode, passes_on: bool) -> u8 {
-    use ErrorCode::*;
-    match error {
-        Usage => 2,
-        Busy => 4,
-        TimedOut => 124,
-        CannotExecute => 126,
-        CommandNotFound => 127,
-        _ if passes_on => OWN_FAILURE,
-        NoSuchSession => 3,
-        NameTaken | NotIdle | StillRunning | Refused => 4,
-        Unresponsive => 5,
-        Failed | Ended | Unsupported | Protocol | Link | DeliveryUnknown => 1,
-    }
 }
 
 /// Appends a trace to the file that `$PTYHOST_TRACE` names. It never holds input or output.

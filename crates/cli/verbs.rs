@@ -2,7 +2,10 @@
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::*;
+use crate::commands::{
+    attach, change, declare, events, exec, kill, logs, ls, manual, remove, repair, run, screen,
+    send, signal, start, status, wait,
+};
 
 /// Terminals and background shells that outlive their clients.
 #[derive(Parser)]
@@ -54,19 +57,19 @@ pub enum Verb {
     Restart(start::Restart),
     /// Attach this terminal, or with --json a frontend
     #[command(after_help = example!("attach -c work", "attach work --read-only", "attach work --json --size 100x30"))]
-    Attach(crate::attach::Attach),
+    Attach(attach::Attach),
     /// List running and ended sessions
     #[command(alias = "list", after_help = example!("ls", "ls --label team=web --watch --json"))]
     Ls(ls::Ls),
     /// Show all that is known of a session
     #[command(after_help = example!("status work --json"))]
-    Status(ls::Status),
+    Status(status::Status),
     /// Watch every session, and attach to or kill one
     #[command(after_help = example!("top", "--on box1 --on box2 top"))]
     Top(crate::top::Top),
     /// Print a session's screen as text
     #[command(after_help = example!("screen work --history 100"))]
-    Screen(logs::Screen),
+    Screen(screen::Screen),
     /// Print a session's output as plain text
     #[command(after_help = example!("logs web --tail 20 -f", "logs web --from 4096 --json"))]
     Logs(logs::Logs),
@@ -93,13 +96,13 @@ pub enum Verb {
     Resize(change::Resize),
     /// Signal a session's foreground job, and print the pids
     #[command(after_help = example!("signal web INT"))]
-    Signal(change::Signal),
+    Signal(signal::Signal),
     /// Stop all of a session's processes, and print what was cut short
     #[command(after_help = example!("kill web --reason 'port needed'", "kill --label team=web --if-idle"))]
     Kill(kill::Kill),
     /// Delete ended sessions' records and output
     #[command(after_help = example!("rm build"))]
-    Rm(kill::Rm),
+    Rm(remove::Rm),
     /// Delete every ended session that has no process left
     #[command(after_help = example!("prune"))]
     Prune,

@@ -1,4 +1,5 @@
 //! How arguments are read: the values and options that several verbs take.
 
+pub mod detach_key;
 pub mod options;
 pub mod parse;

@@ -8,8 +8,8 @@ use ptyhost_client::protocol::{Lifetime, Pid, Stdin};
 use ptyhost_client::terminal::terminal_size;
 use ptyhost_client::{Kind, Result, Size, Spec, owner_by_name};
 
-use crate::args::parse;
-use crate::commands::Context;
+use super::parse;
+use crate::context::Context;
 use crate::output::print;
 
 #[derive(Args)]

@@ -8,8 +8,9 @@ use ptyhost_client::{Error, Result, Session, View, ViewEvent, ViewOptions};
 use tokio::time::{Instant, sleep_until};
 
 use super::messages::{In, Out, VERSION};
-use crate::commands::{Code, job_code};
-use crate::output::stdout::{Outlet, bounded_line, inlet, reader_gone};
+use crate::exit_code::{self, Code};
+use crate::output::stdout::{Outlet, reader_gone};
+use crate::stdin::{bounded_line, inlet};
 
 /// The longest line that a frontend may send.
 const MAX_LINE: u64 = 8 << 20;
@@ -34,7 +35,7 @@ pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -
     }
     // A frontend that has stopped reading has detached.
     let _ = outlet.close().await;
-    Ok(code.unwrap_or(crate::OWN_FAILURE))
+    Ok(code.unwrap_or(exit_code::OWN_FAILURE))
 }
 
 async fn relay(mut view: View, is_creator: bool, outlet: &Outlet) -> Result<Code> {
@@ -90,8 +91,8 @@ async fn relay(mut view: View, is_creator: bool, outlet: &Outlet) -> Result<Code
                 }
                 painted |= matches!(&event, ViewEvent::Repaint(repaint) if repaint.last);
                 code = match &event {
-                    ViewEvent::Exit(exit) => Some(job_code(Some(exit))),
-                    ViewEvent::Lost => Some(job_code(None)),
+                    ViewEvent::Exit(exit) => Some(exit_code::for_job(Some(exit))),
+                    ViewEvent::Lost => Some(exit_code::for_job(None)),
                     ViewEvent::Detached(_) => Some(0),
                     _ => None,
                 };

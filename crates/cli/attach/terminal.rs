@@ -18,7 +18,9 @@ use ptyhost_client::{
 use tokio::time::Sleep;
 
 use super::tty::Tty;
+use crate::output::ending::ending;
 use crate::output::listing::fit;
+use crate::output::print;
 use crate::signals::Signals;
 
 /// How long the way out waits for the terminal's answers to the probe, which would otherwise be
@@ -53,6 +55,19 @@ pub enum Left {
     Ended(Option<Box<Exit>>),
     /// It had ended before, and nothing was shown.
     AlreadyEnded(Option<Box<Exit>>),
+}
+
+impl Left {
+    pub fn describe(&self, session: &Session) -> String {
+        let id = session.id();
+        match self {
+            Left::Detached(reason) => format!("{reason}; session {id} goes on"),
+            Left::Signal(signal) => format!("detached by {signal}; session {id} goes on"),
+            Left::Ended(exit) | Left::AlreadyEnded(exit) => {
+                format!("session {id}: {}", ending(exit.as_deref()))
+            }
+        }
+    }
 }
 
 struct Attached {
@@ -356,8 +371,8 @@ impl Attached {
         if self.painted {
             // A running program may have drawn below its cursor, where the user's prompt will be.
             let fresh_line = if ended { "\r\n" } else { "\r\n\x1b[J" };
-            let _ = crate::output::print::write_all(std::io::stdout(), fresh_line.as_bytes());
+            let _ = print::write_all(std::io::stdout(), fresh_line.as_bytes());
         }
-        self.remark.into_iter().for_each(crate::output::print::note);
+        self.remark.into_iter().for_each(print::note);
     }
 }

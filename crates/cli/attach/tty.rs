@@ -11,12 +11,9 @@ use std::time::{Duration, Instant};
 use bytes::{Buf, BytesMut};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::termios::{self, InputFlags, LocalFlags, OutputFlags, SetArg, Termios};
+use nix::sys::termios::{self, OutputFlags, SetArg, Termios};
 use ptyhost_client::terminal::{Port, Undo, terminal_size};
 use ptyhost_client::{Error, Result, Size};
-
-use crate::commands::Code;
-use crate::output::print;
 
 /// How long a terminal that takes nothing is waited for on the way out.
 const LEAVE_WAIT: Duration = Duration::from_secs(2);
@@ -142,16 +139,4 @@ impl Drop for Tty {
             .into_iter()
             .for_each(|flags| _ = fcntl(io::stdin(), FcntlArg::F_SETFL(flags)));
     }
-}
-
-/// `ptyhost reset`: what [`Tty::leave`] would have done, without knowing what was set.
-pub fn reset() -> Result<Code> {
-    if let Ok(mut sane) = termios::tcgetattr(io::stdin()) {
-        sane.input_flags |= InputFlags::ICRNL | InputFlags::IXON | InputFlags::BRKINT;
-        sane.output_flags |= OutputFlags::OPOST | OutputFlags::ONLCR;
-        sane.local_flags |=
-            LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG | LocalFlags::IEXTEN;
-        let _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &sane);
-    }
-    print::bytes(&Undo::everything()).map(|()| 0)
 }

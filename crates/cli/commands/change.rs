@@ -1,10 +1,11 @@
-//! `detach`, `rename`, `label`, `resize` and `signal`.
+//! `detach`, `rename`, `label` and `resize`: each changes one thing about a session.
 
 use clap::Args;
 use ptyhost_client::{Name, Result, Size};
 
-use super::{Code, Context};
 use crate::args::parse;
+use crate::context::Context;
+use crate::exit_code::Code;
 use crate::output::print;
 
 #[derive(Args)]
@@ -79,26 +80,5 @@ impl Resize {
             print::note(format_args!("the size is {size}, the nearest that a session can have"));
         }
         context.changed(&session).await
-    }
-}
-
-#[derive(Args)]
-pub struct Signal {
-    /// The session's name or id
-    session: String,
-    /// A name such as INT or SIGUSR1, or a number
-    #[arg(allow_hyphen_values = true)]
-    signal: String,
-}
-
-impl Signal {
-    pub async fn run(self, context: &Context) -> Result<Code> {
-        let pids = context.find(&self.session).await?.signal(&self.signal).await?;
-        if context.json {
-            print::json(&serde_json::json!({ "pids": pids }))
-        } else {
-            pids.iter().try_for_each(print::line)
-        }
-        .map(|()| 0)
     }
 }

@@ -5,28 +5,14 @@ use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
-use clap::{ArgMatches, Args, CommandFactory, ValueEnum};
-use ptyhost_client::protocol::{Declared, Pid, SESSION_VARIABLE};
+use clap::{Args, ValueEnum};
+use ptyhost_client::protocol::{Declared, Pid};
 use ptyhost_client::{Error, ErrorCode, Result};
 
-use super::{Code, Context};
 use crate::args::parse;
+use crate::context::Context;
+use crate::exit_code::Code;
 use crate::output::print;
-use crate::verbs::Cli;
-
-/// Whether a command line that does not parse is a hook's, outside any session.
-pub fn is_stray_hook(words: &[OsString]) -> bool {
-    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words);
-    let names_session = match matches.as_ref().ok().and_then(ArgMatches::subcommand) {
-        Some(("hold", verb)) => verb.contains_id("session"),
-        Some(("report", _)) => {
-            words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--session"))
-        }
-        Some(("release", verb)) => verb.get_raw("words").is_some_and(|given| given.len() > 1),
-        _ => return false,
-    };
-    !names_session && std::env::var_os(SESSION_VARIABLE).is_none_or(|id| id.is_empty())
-}
 
 #[derive(Args)]
 pub struct Hold {

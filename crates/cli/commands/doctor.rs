@@ -9,8 +9,9 @@ use ptyhost_client::{
 };
 use serde::Serialize;
 
-use super::Code;
+use crate::exit_code::Code;
 use crate::output::print;
+use crate::stop::stop;
 
 /// Less room than one journal takes.
 const LOW_SPACE: u64 = 128 << 20;
@@ -76,7 +77,7 @@ impl Checks {
             let session = client.start(spec).await?;
             session.peril().await.into_iter().for_each(|peril| self.survival(peril));
             let echoed = echo(&session).await;
-            let stopped = super::kill::stop(session.clone(), Default::default()).await;
+            let stopped = stop(session.clone(), Default::default()).await;
             if stopped.is_err() {
                 // It is not to be left behind, and ends by itself after another line.
                 let _ = session.send(Typed::line("")).await;

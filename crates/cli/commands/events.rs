@@ -4,7 +4,8 @@ use clap::Args;
 use ptyhost_client::Result;
 use ptyhost_client::protocol::{HistoryOptions, LogCursor};
 
-use super::{Code, Context};
+use crate::context::Context;
+use crate::exit_code::Code;
 use crate::output::print;
 use crate::output::stdout::while_read;
 

@@ -9,13 +9,13 @@ use ptyhost_client::protocol::{MAX_SCRIPT, ScriptId, ScriptState};
 use ptyhost_client::terminal::passed_descriptor;
 use ptyhost_client::{Error, LogPiece, Result, Spec};
 
-use super::{Code, Context, after_gaps};
-use crate::OWN_FAILURE;
 use crate::args::options::Options;
 use crate::args::parse;
+use crate::context::Context;
+use crate::exit_code::{self, Code};
 use crate::output::print;
-use crate::output::stdout::read_stdin;
 use crate::signals::Signals;
+use crate::stdin::read_stdin;
 
 /// How much output a JSON answer holds unless it is told otherwise.
 const JSON_OUTPUT: u64 = 64 << 20;
@@ -120,9 +120,12 @@ impl Exec {
             ScriptState::Done => {}
         }
         Ok(if state == ScriptState::Running {
-            124
+            exit_code::TIMED_OUT
         } else {
-            after_gaps(code.map_or(OWN_FAILURE, |code| code as Code), lost_output)
+            exit_code::after_gaps(
+                code.map_or(exit_code::OWN_FAILURE, |code| code as Code),
+                lost_output,
+            )
         })
     }
 }

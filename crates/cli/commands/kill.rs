@@ -1,15 +1,18 @@
-//! `kill`, `services`, `rm` and `prune`.
+//! `kill` and `services`: stopping sessions, and the services that they leave running.
 
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use ptyhost_client::protocol::{ListOptions, describe_all};
-use ptyhost_client::{ErrorCode, Result, Session, State, Status, StopRequest};
+use ptyhost_client::{Result, Session, State, Status, StopRequest};
 
-use super::{Code, Context, ending, for_all, report_all};
 use crate::args::parse;
-use crate::output::listing;
+use crate::batch::{for_all, report_all};
+use crate::context::Context;
+use crate::exit_code::Code;
+use crate::output::ending::ending;
 use crate::output::print;
+use crate::stop::stop;
 
 #[derive(Args)]
 pub struct Kill {
@@ -64,25 +67,6 @@ impl Kill {
         )
         .await
     }
-}
-
-pub async fn stop(session: Session, request: StopRequest) -> Result<Status> {
-    let spares_service = !request.service;
-    let status = session.kill(request).await?;
-    if status.state == State::Running
-        || !(status.leftovers.is_empty() || (status.service && spares_service))
-    {
-        let survivors = if status.leftovers.is_empty() {
-            listing::detail(&status)
-        } else {
-            describe_all(&status.leftovers)
-        };
-        return Err(ErrorCode::Failed.because(format!(
-            "some of session {} survived the stop: {survivors}",
-            status.handle()
-        )));
-    }
-    Ok(status)
 }
 
 fn outcome(status: &Status) -> String {
@@ -155,40 +139,4 @@ impl Services {
         };
         stop_one(session, request, context).await
     }
-}
-
-#[derive(Args)]
-pub struct Rm {
-    /// Their names or ids
-    #[arg(required = true)]
-    sessions: Vec<String>,
-}
-
-impl Rm {
-    pub async fn run(self, context: &Context) -> Result<Code> {
-        let mut removed = Vec::new();
-        for session in &self.sessions {
-            let session = context.find(session).await?;
-            session.remove().await?;
-            removed.push(session.id().clone());
-        }
-        if context.json {
-            print::json(&serde_json::json!({ "removed": removed }))?;
-        }
-        Ok(0)
-    }
-}
-
-pub async fn prune(context: &Context) -> Result<Code> {
-    let removed = context.client.prune().await?;
-    if context.json {
-        print::json(
-            &serde_json::json!({ "removed": removed.iter().map(|status| &status.id).collect::<Vec<_>>() }),
-        )?;
-    } else {
-        removed
-            .iter()
-            .try_for_each(|status| print::line(format_args!("removed {}", status.handle())))?;
-    }
-    Ok(0)
 }

@@ -1,24 +1,13 @@
-//! `logs` and `screen`.
+//! `logs`.
 
 use clap::Args;
-use ptyhost_client::protocol::ScreenOptions;
+
 use ptyhost_client::{LogOptions, LogPiece, Offset, Result};
 
-use super::{Code, Context};
 use crate::args::parse;
+use crate::context::Context;
+use crate::exit_code::Code;
 use crate::output::print;
-
-#[derive(Args)]
-pub struct Screen {
-    /// The session's name or id
-    session: String,
-    /// Add this many lines of history before it
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    history: u32,
-    /// Keep colours and styles
-    #[arg(long)]
-    ansi: bool,
-}
 
 #[derive(Args)]
 pub struct Logs {
@@ -39,15 +28,6 @@ pub struct Logs {
     /// Print the exact bytes
     #[arg(long)]
     raw: bool,
-}
-
-impl Screen {
-    pub async fn run(self, context: &Context) -> Result<Code> {
-        let options = ScreenOptions { history: self.history, ansi: self.ansi };
-        let screen = context.find(&self.session).await?.screen(options).await?;
-        if context.json { print::json(&screen) } else { print::bytes(screen.text.as_bytes()) }
-            .map(|()| 0)
-    }
 }
 
 impl Logs {

@@ -1,4 +1,4 @@
-//! `ls` and `status`.
+//! `ls`.
 
 use std::collections::HashMap;
 
@@ -8,13 +8,13 @@ use ptyhost_client::protocol::ListOptions;
 use ptyhost_client::terminal::{raise_limit, terminal_size};
 use ptyhost_client::{Client, FleetEvent, Result, Summary};
 use serde::Serialize;
-use tokio::sync::mpsc;
 
-use super::{Code, Context};
 use crate::args::parse;
-use crate::output::listing;
-use crate::output::print;
+use crate::context::Context;
+use crate::exit_code::Code;
+use crate::machines::watch_all;
 use crate::output::stdout::while_read;
+use crate::output::{listing, print};
 
 #[derive(Args)]
 pub struct Ls {
@@ -27,12 +27,6 @@ pub struct Ls {
     /// Print a status a line: all of them, then each change, new session and removal
     #[arg(long)]
     watch: bool,
-}
-
-#[derive(Args)]
-pub struct Status {
-    /// The session's name or id [default: the one that this runs in]
-    session: Option<String>,
 }
 
 /// A status as `ls` prints it.
@@ -54,28 +48,6 @@ impl Listed<'_> {
     fn cells(&self) -> Vec<String> {
         self.host.map(str::to_owned).into_iter().chain(listing::cells(self.status)).collect()
     }
-}
-
-/// The events of several machines' fleets, each with its machine's index.
-pub fn watch_all(
-    machines: &[(Option<String>, Client)],
-    options: &ListOptions,
-) -> mpsc::Receiver<(usize, Result<FleetEvent>)> {
-    raise_limit(Resource::RLIMIT_NOFILE);
-    let (sender, events) = mpsc::channel(256);
-    for (index, (_, client)) in machines.iter().enumerate() {
-        let (mut fleet, sender) = (client.watch(options.clone()), sender.clone());
-        tokio::spawn(async move {
-            loop {
-                let event = fleet.next().await;
-                let failed = event.is_err();
-                if sender.send((index, event)).await.is_err() || failed {
-                    return;
-                }
-            }
-        });
-    }
-    events
 }
 
 impl Ls {
@@ -187,18 +159,4 @@ fn with_preview(line: String, preview: Option<&[String]>) -> String {
     let indent = |line| listing::fit(&format!("    | {line}"), columns()) + "\n";
     let preview = preview.unwrap_or_default().iter().map(indent);
     [line + "\n"].into_iter().chain(preview).collect()
-}
-
-impl Status {
-    pub async fn run(self, context: &Context) -> Result<Code> {
-        let status = context.find_or_own(self.session.as_deref()).await?.status().await?;
-        if context.json {
-            print::json(&status)?;
-        } else {
-            print::bytes(
-                (listing::table(&listing::facts(&status), usize::MAX).join("\n") + "\n").as_bytes(),
-            )?;
-        }
-        Ok(0)
-    }
 }

@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use ptyhost_client::{Error, Result};
 
-use super::Code;
+use crate::exit_code::Code;
 use crate::output::print;
-use crate::verbs::Cli;
 
 #[derive(Args)]
 pub struct Completions {
@@ -17,9 +16,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<Code> {
+    pub fn run(self, mut definition: Command) -> Result<Code> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "ptyhost", &mut script);
+        clap_complete::generate(self.shell, &mut definition, "ptyhost", &mut script);
         print::bytes(&script).map(|()| 0)
     }
 }
@@ -31,9 +30,9 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self) -> Result<Code> {
+    pub fn run(self, definition: Command) -> Result<Code> {
         let written = std::fs::create_dir_all(&self.directory)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.directory));
+            .and_then(|()| clap_mangen::generate_to(definition, &self.directory));
         written.map(|()| 0).map_err(|error| {
             Error::failed(format_args!("write to {}", self.directory.display()), error)
         })

@@ -3,7 +3,9 @@
 use clap::Args;
 use ptyhost_client::{Liveness, Result, Session, Status};
 
-use super::{Code, Context, for_all, report_all};
+use crate::batch::{for_all, report_all};
+use crate::context::Context;
+use crate::exit_code::Code;
 use crate::output::print;
 
 #[derive(Args)]

@@ -15,13 +15,16 @@ use ptyhost_client::{
 };
 use tokio::sync::Notify;
 
-use super::{Code, Context, after_gaps, explain_end, job_code};
 use crate::args::options::Options;
 use crate::attach::messages::Out;
-use crate::attach::{Left, Manner, attach_terminal};
+use crate::attach::terminal::{Left, Manner, attach_terminal};
+use crate::context::Context;
+use crate::exit_code::{self, Code};
+use crate::output::ending::explain_end;
 use crate::output::print;
-use crate::output::stdout::{Outlet, inlet};
+use crate::output::stdout::Outlet;
 use crate::signals::Signals;
+use crate::stdin::inlet;
 
 /// How long input waits for a host or a link that does not answer, before it is tried again.
 const INPUT_RETRY: Duration = Duration::from_secs(1);
@@ -77,7 +80,7 @@ impl Run {
                 ended = &mut job => match ended {
                     Ok(Streamed { exit, has_gap }) => {
                         explain_end(&session, exit.as_deref());
-                        return Ok(after_gaps(job_code(exit.as_deref()), has_gap));
+                        return Ok(exit_code::after_gaps(exit_code::for_job(exit.as_deref()), has_gap));
                     }
                     Err(Cut::Failed(error)) => return Err(error.code.because(goes_on(error.message))),
                     Err(Cut::Left(signal)) => break signal,
@@ -95,7 +98,7 @@ impl Run {
             }
         };
         print::note(goes_on(format!("got {signal}")));
-        Ok(128 + signal as Code)
+        Ok(exit_code::for_signal(signal))
     }
 }
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use clap::Args;
 use ptyhost_client::{Key, MAX_SEND, Result, Typed};
 
-use super::{Code, Context};
 use crate::args::parse;
+use crate::context::Context;
+use crate::exit_code::Code;
 use crate::output::print;
-use crate::output::stdout::read_stdin;
+use crate::stdin::read_stdin;
 
 #[derive(Args)]
 pub struct Send {

@@ -7,8 +7,10 @@ use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil};
 use ptyhost_client::{Liveness, Name, ReadEvent, Result, Spec, Status};
 use serde::Serialize;
 
-use super::{Code, Context, warn_of_peril};
 use crate::args::options::Options;
+use crate::context::Context;
+use crate::exit_code::Code;
+use crate::output::ending::warn_of_peril;
 use crate::output::print;
 
 #[derive(Args)]

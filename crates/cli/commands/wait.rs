@@ -6,8 +6,10 @@ use clap::Args;
 use ptyhost_client::protocol::WaitReason;
 use ptyhost_client::{Conditions, Offset, Pattern, Result};
 
-use super::{Code, Context, ending, explain_end, job_code};
 use crate::args::parse;
+use crate::context::Context;
+use crate::exit_code::{self, Code};
+use crate::output::ending::{ending, explain_end};
 use crate::output::print;
 
 #[derive(Args)]
@@ -76,9 +78,9 @@ impl Wait {
             reason => print::line(waited.matched.unwrap_or_else(|| reason.to_string()))?,
         }
         Ok(match waited.reason {
-            WaitReason::Exit if self.is_plain() => job_code(exit),
+            WaitReason::Exit if self.is_plain() => exit_code::for_job(exit),
             WaitReason::Exit => 1,
-            WaitReason::Timeout => 124,
+            WaitReason::Timeout => exit_code::TIMED_OUT,
             _ => 0,
         })
     }

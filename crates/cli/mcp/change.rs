@@ -8,11 +8,11 @@ use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::observe::status_reply;
+use super::reply::{Reply, status_reply};
+use super::tool::{Server, Tool};
 use super::values::{Budget, Time, named};
-use super::{Reply, Server, Tool};
 use crate::args::parse;
-use crate::commands::kill::stop;
+use crate::stop::stop;
 
 /// Run a script in a persistent shell (bash, else sh), and get its exact output, with stderr, and
 /// its exit code. Directory, variables and functions carry over to the next script. It has no

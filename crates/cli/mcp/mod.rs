@@ -5,24 +5,26 @@
 mod change;
 mod observe;
 mod reply;
+mod tool;
 mod transport;
 mod values;
 
 use clap::Args;
-use ptyhost_client::{Client, Error, Result, Session, Spec};
+use ptyhost_client::{Error, Result, Spec};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
 };
-use rmcp::schemars::JsonSchema;
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use self::reply::Reply;
+use self::tool::{Server, Tool};
 use crate::args::options::Options;
-use crate::commands::{Code, Context};
+use crate::context::Context;
+use crate::exit_code::Code;
+use crate::output::listing;
 use crate::output::stdout::Outlet;
 
 const INSTRUCTIONS: &str = "\
@@ -54,26 +56,6 @@ impl Mcp {
         let _ = outlet.close().await;
         served.map(|()| 0)
     }
-}
-
-struct Server {
-    client: Client,
-    /// What every new session begins from.
-    defaults: Spec,
-}
-
-impl Server {
-    async fn find(&self, session: &str) -> Result<Session> {
-        self.client.find(session.trim()).await
-    }
-}
-
-/// A tool is its arguments. Their doc comments, and the type's own, are what the model reads.
-trait Tool: DeserializeOwned + JsonSchema + 'static {
-    const NAME: &str;
-    const READ_ONLY: bool = false;
-
-    async fn call(self, server: &Server) -> Result<Reply>;
 }
 
 fn describe<T: Tool>() -> rmcp::model::Tool {
@@ -148,7 +130,7 @@ impl ServerHandler for Server {
                 Ok(CallToolResult::structured_error(reply.into()).into())
             }
             None => {
-                let name = crate::output::listing::fit(&request.name, 100);
+                let name = listing::fit(&request.name, 100);
                 Err(ErrorData::invalid_params(format!("no tool is named {name}"), None))
             }
         }

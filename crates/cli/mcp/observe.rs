@@ -10,10 +10,10 @@ use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::reply::{Reply, status_reply};
+use super::tool::{Server, Tool};
 use super::values::{Budget, Time};
-use super::{Reply, Server, Tool};
-use crate::output::listing;
-use crate::output::print;
+use crate::output::{listing, print};
 
 /// How many sessions one list holds, and how many columns of each one's command and detail.
 const LIST_PAGE: usize = 50;
@@ -213,8 +213,4 @@ impl Tool for Status {
     async fn call(self, server: &Server) -> Result<Reply> {
         Ok(status_reply(&server.find(&self.session).await?.status().await?))
     }
-}
-
-pub fn status_reply(status: &ptyhost_client::Status) -> Reply {
-    Reply::bounded(status, &format!("`ptyhost status {} --json` has all of it", status.id))
 }

@@ -46,6 +46,10 @@ impl From<Reply> for Value {
     }
 }
 
+pub fn status_reply(status: &ptyhost_client::Status) -> Reply {
+    Reply::bounded(status, &format!("`ptyhost status {} --json` has all of it", status.id))
+}
+
 /// Adds the key of each value that it shortens to `cut`.
 fn shorten(key: &str, value: &mut Value, cut: &mut Vec<String>) {
     match value {

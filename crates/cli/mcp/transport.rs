@@ -11,7 +11,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::output::print::json_line;
-use crate::output::stdout::{Outlet, bounded_line, inlet};
+use crate::output::stdout::Outlet;
+use crate::stdin::{bounded_line, inlet};
 
 /// The most bytes of one message from the client.
 const MAX_MESSAGE: u64 = 16 << 20;

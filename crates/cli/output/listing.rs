@@ -8,7 +8,7 @@ use ptyhost_client::protocol::{
 use ptyhost_client::{Liveness, State, Status};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::output::print::safe;
+use super::print::safe;
 
 /// All that is known of how a lost session ended.
 pub const VANISHED: &str = "its host vanished without a record of the end";

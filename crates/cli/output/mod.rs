@@ -1,5 +1,6 @@
 //! How output is worded and written.
 
+pub mod ending;
 pub mod listing;
 pub mod print;
 pub mod stdout;

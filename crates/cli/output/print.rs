@@ -11,8 +11,7 @@ use ptyhost_client::{Error, Result};
 use serde::Serialize;
 use serde_json::json;
 
-/// The code of a command whose reader has gone, as a shell gives it for SIGPIPE.
-pub const UNREAD: u8 = 141;
+use crate::exit_code;
 
 /// Writes all of `bytes`, unbuffered, also to a descriptor that its opener left non-blocking.
 pub fn write_all(fd: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
@@ -32,7 +31,7 @@ pub fn write_all(fd: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
 /// Writes to stdout. If its reader has gone, the command ends quietly, as if by SIGPIPE.
 pub fn bytes(bytes: &[u8]) -> Result<()> {
     write_all(io::stdout(), bytes).map_err(|error| match error.kind() {
-        ErrorKind::BrokenPipe => std::process::exit(UNREAD.into()),
+        ErrorKind::BrokenPipe => std::process::exit(exit_code::BROKEN_PIPE.into()),
         _ => Error::failed("write to stdout", error),
     })
 }

@@ -1,7 +1,7 @@
-//! Stdin and stdout on threads of their own, for commands that must go on answering while the
-//! other end is slow. Either may be a file, which the runtime cannot poll.
+//! Stdout on a thread of its own, for commands that must go on answering while its reader is slow.
+//! Stdout may be a file, which the runtime cannot poll.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self};
 use std::os::fd::AsFd;
 
 use bytes::Bytes;
@@ -9,10 +9,10 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::commands::Code;
-use crate::output::print;
+use super::print;
+use crate::exit_code::{self, Code};
 
-/// How many pieces wait in either direction.
+/// How many pieces wait to be written.
 const QUEUE: usize = 4;
 
 /// Stdout.
@@ -64,36 +64,6 @@ pub async fn while_read(
 ) -> ptyhost_client::Result<Code> {
     tokio::select! {
         code = stream => code,
-        () = reader_gone() => Ok(print::UNREAD),
+        () = reader_gone() => Ok(exit_code::BROKEN_PIPE),
     }
-}
-
-/// What `next` reads from stdin, until it gives `None`.
-pub fn inlet<T: Send + 'static>(
-    mut next: impl FnMut(&mut io::StdinLock) -> Option<T> + Send + 'static,
-) -> mpsc::Receiver<T> {
-    let (sender, receiver) = mpsc::channel(QUEUE);
-    std::thread::spawn(move || {
-        let mut stdin = io::stdin().lock();
-        while next(&mut stdin).is_some_and(|item| sender.blocking_send(item).is_ok()) {}
-    });
-    receiver
-}
-
-/// One line of `most` bytes at most. A longer one is skipped, and is an error.
-pub fn bounded_line(input: &mut impl BufRead, most: u64) -> Option<Result<Vec<u8>, String>> {
-    let mut line = Vec::new();
-    input.take(most + 1).read_until(b'\n', &mut line).ok().filter(|&read| read > 0)?;
-    if line.len() as u64 > most && !line.ends_with(b"\n") {
-        input.skip_until(b'\n').ok()?;
-        return Some(Err(format!("the line is over the limit of {most} bytes")));
-    }
-    Some(Ok(line))
-}
-
-/// All of stdin, or one byte more than `most` for the caller to refuse.
-pub fn read_stdin(most: usize) -> ptyhost_client::Result<Vec<u8>> {
-    let mut all = Vec::new();
-    let read = io::stdin().take(most as u64 + 1).read_to_end(&mut all);
-    read.map(|_| all).map_err(|error| ptyhost_client::Error::failed("read stdin", error))
 }

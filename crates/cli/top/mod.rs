@@ -23,10 +23,14 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use crate::args::detach_key::DetachKey;
 use crate::args::parse;
+use crate::attach::terminal::{Manner, attach_terminal};
 use crate::attach::tty::Tty;
-use crate::attach::{DetachKey, Manner, attach_terminal};
-use crate::commands::{Code, Context, ending, ls};
+use crate::context::Context;
+use crate::exit_code::Code;
+use crate::machines::watch_all;
+use crate::output::ending::ending;
 use crate::signals::Signals;
 
 /// The least time between two redraws for the fleet's sake, and the most.
@@ -69,7 +73,7 @@ impl Top {
         let mut running = Running {
             context,
             board: Board::new(context.machines.iter().map(|(name, _)| name.clone()).collect()),
-            fleet: ls::watch_all(&context.machines, &options),
+            fleet: watch_all(&context.machines, &options),
             signals: Signals::catch(&[SIGWINCH, SIGTERM, SIGHUP, SIGINT, SIGQUIT])?,
             tasks: JoinSet::new(),
             previewing: false,

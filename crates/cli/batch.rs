@@ -1,0 +1,56 @@
+//! Doing one thing to many sessions, and reporting each result.
+
+use ptyhost_client::{Error, Result, Session};
+
+use crate::exit_code::{self, Code};
+use crate::output::print;
+
+/// Does `each` for all sessions side by side, and gives the results in their order.
+pub async fn for_all<T: Send + 'static, F>(
+    sessions: Vec<Session>,
+    each: impl Fn(Session) -> F,
+) -> Vec<Result<T>>
+where
+    F: Future<Output = Result<T>> + Send + 'static,
+{
+    /// Stays well within the usual limit of descriptors.
+    const AT_ONCE: usize = 64;
+    let permits = std::sync::Arc::new(tokio::sync::Semaphore::new(AT_ONCE));
+    let spawn = |session| {
+        let (permits, work) = (permits.clone(), each(session));
+        tokio::spawn(async move {
+            let _permit = permits.acquire().await;
+            work.await
+        })
+    };
+    let mut results = Vec::new();
+    for task in sessions.into_iter().map(spawn).collect::<Vec<_>>() {
+        results.push(task.await.unwrap_or_else(|error| Err(Error::failed("finish", error))));
+    }
+    results
+}
+
+/// Prints each result, as lines or as one JSON array, and gives the first failure's code.
+pub fn report_all<T: serde::Serialize>(
+    results: Vec<Result<T>>,
+    json: bool,
+    show: impl Fn(&T) -> String,
+) -> Result<Code> {
+    let code = results
+        .iter()
+        .find_map(|result| result.as_ref().err())
+        .map_or(0, |error| exit_code::for_error(error.code, false));
+    if json {
+        let item = |result| match result {
+            Ok(value) => serde_json::json!(value),
+            Err(error) => serde_json::json!({ "error": error }),
+        };
+        print::json(&results.into_iter().map(item).collect::<Vec<_>>())?;
+    } else {
+        results.iter().try_for_each(|result| match result {
+            Ok(value) => print::line(show(value)),
+            Err(error) => Ok(()).inspect(|()| print::note(error)),
+        })?;
+    }
+    Ok(code)
+}

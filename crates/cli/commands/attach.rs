@@ -1,0 +1,127 @@
+//! `attach`: this terminal, or a frontend that speaks JSON lines.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+
+use clap::Args;
+use ptyhost_client::protocol::ScreenOptions;
+use ptyhost_client::{ErrorCode, Result, Session, Spec, State, ViewOptions};
+
+use crate::args::detach_key::DetachKey;
+use crate::args::options::Options;
+use crate::attach::frontend;
+use crate::attach::terminal::{Left, Manner, attach_terminal};
+use crate::context::Context;
+use crate::exit_code::{self, Code};
+use crate::output::ending::warn_of_peril;
+use crate::output::print;
+
+#[derive(Args)]
+pub struct Attach {
+    /// The session's name or id [default: the only running one]
+    session: Option<String>,
+    /// Create it if none is running
+    #[arg(short, long)]
+    create: bool,
+    /// Detach its other viewers
+    #[arg(short, long, conflicts_with = "read_only")]
+    detach_others: bool,
+    /// Only look: never type or resize
+    #[arg(short, long)]
+    read_only: bool,
+    /// How many lines of history to bring
+    #[arg(long, value_name = "N", default_value_t = ViewOptions::default().history)]
+    history: u32,
+    #[command(flatten)]
+    key: DetachKey,
+    /// With -c, the program and its arguments [default: your shell]
+    #[arg(last = true, requires = "create")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Attach {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let (key, size) = (self.key.parse()?, self.options.size);
+        let is_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+        let needs_terminal = || {
+            ErrorCode::Failed.because(
+                "attach needs a terminal on stdin and stdout: use --json, `logs -f` or `screen`",
+            )
+        };
+        let mut is_creator = false;
+        let create = async |spec| {
+            let started = context.client.start_viewed(self.options.apply(spec, context)?).await?;
+            is_creator = started.created;
+            Ok(context.client.session(started.id))
+        };
+        let session = match (self.session, self.create) {
+            (_, true) if !is_terminal && !context.json => return Err(needs_terminal()),
+            (Some(name), true) => {
+                let spec = Spec {
+                    name: Some(name.parse()?),
+                    if_absent: true,
+                    ..Spec::terminal(self.command)
+                };
+                match context.find(&name).await {
+                    Ok(session) if session.id().as_str() == name => session,
+                    _ => create(spec).await?,
+                }
+            }
+            (Some(name), false) => context.find(&name).await?,
+            (None, may_create) => match only_running(context).await? {
+                Some(session) => session,
+                None if may_create => create(Spec::terminal(self.command)).await?,
+                None => {
+                    return Err(ErrorCode::NoSuchSession
+                        .because("no session is running: `ptyhost attach -c NAME` starts one"));
+                }
+            },
+        };
+        let (history, read_only, detach_others) =
+            (self.history, self.read_only, self.detach_others);
+        let options =
+            ViewOptions { size, history, read_only, detach_others, ..ViewOptions::default() };
+        if is_creator {
+            warn_of_peril(&session).await;
+        }
+        if context.json {
+            return frontend::attach(&session, options, is_creator).await;
+        }
+        let left = match is_terminal {
+            true => {
+                attach_terminal(&session, options, Manner { key, is_creator, shows: true }).await?
+            }
+            false => match session.status().await? {
+                status if status.state == State::Running => return Err(needs_terminal()),
+                status => Left::AlreadyEnded(status.exit.map(Box::new)),
+            },
+        };
+        if let Left::AlreadyEnded(_) = left {
+            let screen = session.screen(ScreenOptions { history, ansi: is_terminal }).await?;
+            print::bytes(format!("{}\n", screen.text.trim_end()).as_bytes())?;
+        }
+        let _ = print::write_all(
+            std::io::stderr(),
+            format!("[{}]\n", print::safe(&left.describe(&session))).as_bytes(),
+        );
+        Ok(match left {
+            Left::Detached(_) => 0,
+            Left::Signal(signal) => exit_code::for_signal(signal),
+            Left::Ended(exit) | Left::AlreadyEnded(exit) => exit_code::for_job(exit.as_deref()),
+        })
+    }
+}
+
+async fn only_running(context: &Context) -> Result<Option<Session>> {
+    let mut running = context.client.list().await?;
+    running.retain(|status| status.state == State::Running);
+    if running.len() > 1 {
+        let names: Vec<&str> = running.iter().map(|status| status.handle()).collect();
+        let names = ptyhost_client::protocol::describe_all(&names);
+        return Err(ErrorCode::Failed
+            .because(format!("{} sessions are running, so name one: {names}", running.len())));
+    }
+    Ok(running.pop().map(|status| context.client.session(status.id)))
+}

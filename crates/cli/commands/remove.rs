@@ -1,0 +1,44 @@
+//! `rm` and `prune`: deleting ended sessions.
+
+use clap::Args;
+use ptyhost_client::Result;
+
+use crate::context::Context;
+use crate::exit_code::Code;
+use crate::output::print;
+
+#[derive(Args)]
+pub struct Rm {
+    /// Their names or ids
+    #[arg(required = true)]
+    sessions: Vec<String>,
+}
+
+impl Rm {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let mut removed = Vec::new();
+        for session in &self.sessions {
+            let session = context.find(session).await?;
+            session.remove().await?;
+            removed.push(session.id().clone());
+        }
+        if context.json {
+            print::json(&serde_json::json!({ "removed": removed }))?;
+        }
+        Ok(0)
+    }
+}
+
+pub async fn prune(context: &Context) -> Result<Code> {
+    let removed = context.client.prune().await?;
+    if context.json {
+        print::json(
+            &serde_json::json!({ "removed": removed.iter().map(|status| &status.id).collect::<Vec<_>>() }),
+        )?;
+    } else {
+        removed
+            .iter()
+            .try_for_each(|status| print::line(format_args!("removed {}", status.handle())))?;
+    }
+    Ok(0)
+}

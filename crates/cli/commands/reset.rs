@@ -1,0 +1,22 @@
+//! `reset`.
+
+use std::io;
+
+use nix::sys::termios::{self, InputFlags, LocalFlags, OutputFlags, SetArg};
+use ptyhost_client::Result;
+use ptyhost_client::terminal::Undo;
+
+use crate::exit_code::Code;
+use crate::output::print;
+
+/// Puts the terminal back as leaving an attach does, but without knowing which modes were set.
+pub fn run() -> Result<Code> {
+    if let Ok(mut sane) = termios::tcgetattr(io::stdin()) {
+        sane.input_flags |= InputFlags::ICRNL | InputFlags::IXON | InputFlags::BRKINT;
+        sane.output_flags |= OutputFlags::OPOST | OutputFlags::ONLCR;
+        sane.local_flags |=
+            LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG | LocalFlags::IEXTEN;
+        let _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &sane);
+    }
+    print::bytes(&Undo::everything()).map(|()| 0)
+}

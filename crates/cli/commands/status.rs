@@ -1,0 +1,28 @@
+//! `status`.
+
+use clap::Args;
+use ptyhost_client::Result;
+
+use crate::context::Context;
+use crate::exit_code::Code;
+use crate::output::{listing, print};
+
+#[derive(Args)]
+pub struct Status {
+    /// The session's name or id [default: the one that this runs in]
+    session: Option<String>,
+}
+
+impl Status {
+    pub async fn run(self, context: &Context) -> Result<Code> {
+        let status = context.find_or_own(self.session.as_deref()).await?.status().await?;
+        if context.json {
+            print::json(&status)?;
+        } else {
+            print::bytes(
+                (listing::table(&listing::facts(&status), usize::MAX).join("\n") + "\n").as_bytes(),
+            )?;
+        }
+        Ok(0)
+    }
+}

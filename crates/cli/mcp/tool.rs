@@ -1,0 +1,27 @@
+//! What a tool is, and what every tool is given.
+
+use ptyhost_client::{Client, Result, Session, Spec};
+use rmcp::schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::reply::Reply;
+
+pub struct Server {
+    pub client: Client,
+    /// What every new session begins from.
+    pub defaults: Spec,
+}
+
+impl Server {
+    pub async fn find(&self, session: &str) -> Result<Session> {
+        self.client.find(session.trim()).await
+    }
+}
+
+/// A tool is its arguments. Their doc comments, and the type's own, are what the model reads.
+pub trait Tool: DeserializeOwned + JsonSchema + 'static {
+    const NAME: &str;
+    const READ_ONLY: bool = false;
+
+    async fn call(self, server: &Server) -> Result<Reply>;
+}

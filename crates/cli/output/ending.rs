@@ -1,0 +1,27 @@
+//! How a session ended, or may end, in words.
+
+use ptyhost_client::protocol::Cause;
+use ptyhost_client::{Exit, Session};
+
+use super::{listing, print};
+
+/// How a session ended, in words.
+pub fn ending(exit: Option<&Exit>) -> String {
+    exit.map_or_else(|| format!("lost: {}", listing::VANISHED), Exit::to_string)
+}
+
+/// Says on stderr how a job ended, unless its exit code says it all.
+pub fn explain_end(session: &Session, exit: Option<&Exit>) {
+    if !exit.is_some_and(|exit| {
+        matches!(exit.cause, Cause::Exited | Cause::Signalled) && exit.shell_code().is_some()
+    }) {
+        print::note(format_args!("session {}: {}", session.id(), ending(exit)));
+    }
+}
+
+/// Says on stderr what will end a new session though nobody asks.
+pub async fn warn_of_peril(session: &Session) {
+    if let Ok(Some(peril)) = session.peril().await {
+        print::note(peril);
+    }
+}

@@ -1,0 +1,38 @@
+//! Reading stdin.
+
+use std::io::{self, BufRead, Read};
+
+use tokio::sync::mpsc;
+
+/// How many items wait for the command to take them.
+const QUEUE: usize = 4;
+
+/// What `next` reads from stdin, until it gives `None`.
+pub fn inlet<T: Send + 'static>(
+    mut next: impl FnMut(&mut io::StdinLock) -> Option<T> + Send + 'static,
+) -> mpsc::Receiver<T> {
+    let (sender, receiver) = mpsc::channel(QUEUE);
+    std::thread::spawn(move || {
+        let mut stdin = io::stdin().lock();
+        while next(&mut stdin).is_some_and(|item| sender.blocking_send(item).is_ok()) {}
+    });
+    receiver
+}
+
+/// One line of `most` bytes at most. A longer one is skipped, and is an error.
+pub fn bounded_line(input: &mut impl BufRead, most: u64) -> Option<Result<Vec<u8>, String>> {
+    let mut line = Vec::new();
+    input.take(most + 1).read_until(b'\n', &mut line).ok().filter(|&read| read > 0)?;
+    if line.len() as u64 > most && !line.ends_with(b"\n") {
+        input.skip_until(b'\n').ok()?;
+        return Some(Err(format!("the line is over the limit of {most} bytes")));
+    }
+    Some(Ok(line))
+}
+
+/// All of stdin, or one byte more than `most` for the caller to refuse.
+pub fn read_stdin(most: usize) -> ptyhost_client::Result<Vec<u8>> {
+    let mut all = Vec::new();
+    let read = io::stdin().take(most as u64 + 1).read_to_end(&mut all);
+    read.map(|_| all).map_err(|error| ptyhost_client::Error::failed("read stdin", error))
+}

@@ -1,0 +1,40 @@
+//! A command line that does not parse.
+
+use std::ffi::OsString;
+
+use clap::{ArgMatches, CommandFactory};
+use ptyhost_client::ErrorCode;
+use ptyhost_client::protocol::SESSION_VARIABLE;
+
+use crate::exit_code::{self, Code};
+use crate::output::print;
+use crate::verbs::Cli;
+
+/// Explains a command line that does not parse, and gives the exit code.
+pub fn refuse(error: &clap::Error, words: &[OsString]) -> Code {
+    let is_hook = is_stray_hook(words);
+    let code = if is_hook { ErrorCode::NoSuchSession } else { ErrorCode::Usage };
+    if words.iter().take_while(|word| *word != "--").any(|word| word == "--json") {
+        let message = error.to_string();
+        let message =
+            message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        print::failure(&code.because(message), true);
+    } else {
+        let _ = error.print();
+    }
+    exit_code::for_error(code, false)
+}
+
+/// Whether a command line that does not parse is a hook's, outside any session.
+fn is_stray_hook(words: &[OsString]) -> bool {
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words);
+    let names_session = match matches.as_ref().ok().and_then(ArgMatches::subcommand) {
+        Some(("hold", verb)) => verb.contains_id("session"),
+        Some(("report", _)) => {
+            words.iter().any(|word| word.as_encoded_bytes().starts_with(b"--session"))
+        }
+        Some(("release", verb)) => verb.get_raw("words").is_some_and(|given| given.len() > 1),
+        _ => return false,
+    };
+    !names_session && std::env::var_os(SESSION_VARIABLE).is_none_or(|id| id.is_empty())
+}

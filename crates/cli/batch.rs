@@ -2,11 +2,11 @@
 
 use ptyhost_client::{Error, Result, Session};
 
-use crate::exit_code::{self, Code};
+use crate::exit_code::{self, ExitCode};
 use crate::output::print;
 
 /// Does `each` for all sessions side by side, and gives the results in their order.
-pub async fn for_all<T: Send + 'static, F>(
+pub async fn run_for_each<T: Send + 'static, F>(
     sessions: Vec<Session>,
     each: impl Fn(Session) -> F,
 ) -> Vec<Result<T>>
@@ -35,7 +35,7 @@ pub fn report_all<T: serde::Serialize>(
     results: Vec<Result<T>>,
     json: bool,
     show: impl Fn(&T) -> String,
-) -> Result<Code> {
+) -> Result<ExitCode> {
     let code = results
         .iter()
         .find_map(|result| result.as_ref().err())

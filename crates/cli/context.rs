@@ -3,7 +3,7 @@
 use ptyhost_client::protocol::{Known, Pid, SESSION_VARIABLE};
 use ptyhost_client::{Client, Error, ErrorCode, Result, Session, owner_by_pid};
 
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 /// What every verb is given.
@@ -63,7 +63,7 @@ impl Context {
     }
 
     /// Ends a verb that prints nothing but, as JSON, the session's new status.
-    pub async fn changed(&self, session: &Session) -> Result<Code> {
+    pub async fn print_status_if_json(&self, session: &Session) -> Result<ExitCode> {
         if self.json {
             print::json(&session.status().await?)?;
         }

@@ -5,11 +5,11 @@ use ptyhost_client::{BINARY_VARIABLE, Client, Error, Result, Route, serve_bridge
 
 use crate::commands::{doctor, remove, reset};
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 use crate::verbs::{Cli, Verb};
 
-pub async fn run(cli: Cli) -> Result<Code> {
+pub async fn run(cli: Cli) -> Result<ExitCode> {
     let routes = cli.on.into_iter().map(Route::Ssh).chain(cli.via.into_iter().map(Route::Command));
     let mut machines: Vec<_> = routes
         .map(|route| {
@@ -29,7 +29,7 @@ pub async fn run(cli: Cli) -> Result<Code> {
         Verb::Reset => return reset::run(),
         Verb::Doctor => {
             return doctor::run(
-                machines.pop().map_or_else(local, |(_, client)| Ok(client)),
+                machines.pop().map_or_else(local_client, |(_, client)| Ok(client)),
                 cli.json,
             )
             .await;
@@ -37,7 +37,7 @@ pub async fn run(cli: Cli) -> Result<Code> {
         verb => verb,
     };
     if machines.is_empty() {
-        machines.push((None, local()?));
+        machines.push((None, local_client()?));
     }
     let context = &Context { client: machines[0].1.clone(), machines, json: cli.json };
     match verb {
@@ -77,7 +77,7 @@ pub async fn run(cli: Cli) -> Result<Code> {
 }
 
 /// This machine, with this binary for its hosts unless `$PTYHOST_BIN` names another.
-fn local() -> Result<Client> {
+fn local_client() -> Result<Client> {
     let own = std::env::current_exe().ok().filter(|_| std::env::var_os(BINARY_VARIABLE).is_none());
     Ok(own.into_iter().fold(Client::local()?, Client::with_binary))
 }

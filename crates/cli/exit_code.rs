@@ -4,17 +4,17 @@ use nix::sys::signal::Signal;
 use ptyhost_client::{ErrorCode, Exit};
 
 /// A command's exit code.
-pub type Code = u8;
+pub type ExitCode = u8;
 
 /// A wait ran out of time, and the job goes on.
-pub const TIMED_OUT: Code = 124;
+pub const TIMED_OUT: ExitCode = 124;
 /// The command itself failed. Verbs that pass on their job's code use this to tell the two apart.
-pub const OWN_FAILURE: Code = 125;
+pub const OWN_FAILURE: ExitCode = 125;
 /// Stdout's reader has gone. A shell gives the same code for SIGPIPE.
-pub const BROKEN_PIPE: Code = 141;
+pub const BROKEN_PIPE: ExitCode = 141;
 
 /// The code for an error. `passes_on_job_code` is true of a verb that exits with its job's code.
-pub fn for_error(error: ErrorCode, passes_on_job_code: bool) -> Code {
+pub fn for_error(error: ErrorCode, passes_on_job_code: bool) -> ExitCode {
     use ErrorCode::*;
     match error {
         Usage => 2,
@@ -31,17 +31,17 @@ pub fn for_error(error: ErrorCode, passes_on_job_code: bool) -> Code {
 }
 
 /// The job's own code. A job whose result is unknown never gives zero.
-pub fn for_job(exit: Option<&Exit>) -> Code {
-    exit.and_then(Exit::shell_code).map_or(OWN_FAILURE, |code| code as Code)
+pub fn for_job(exit: Option<&Exit>) -> ExitCode {
+    exit.and_then(Exit::shell_code).map_or(OWN_FAILURE, |code| code as ExitCode)
 }
 
 /// The code of a command that a signal has ended, as a shell gives it.
-pub fn for_signal(signal: Signal) -> Code {
-    128 + signal as Code
+pub fn for_signal(signal: Signal) -> ExitCode {
+    128 + signal as ExitCode
 }
 
 /// The code of a command that promised every byte of output. Lost output turns success into
 /// failure, but a job's own failure says more, and is kept.
-pub fn after_gaps(code: Code, lost_output: bool) -> Code {
+pub fn after_gaps(code: ExitCode, lost_output: bool) -> ExitCode {
     if lost_output && code == 0 { OWN_FAILURE } else { code }
 }

@@ -28,7 +28,7 @@ use crate::verbs::Cli;
 
 fn main() -> process::ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
-    trace();
+    start_trace();
     // Before anything else, so that a host's memory holds nothing of the command line's.
     if let [_, verb, folder] = &words[..]
         && verb == ptyhost_host::VERB
@@ -38,11 +38,11 @@ fn main() -> process::ExitCode {
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
-            return process::ExitCode::from(usage::refuse(&error, &words));
+            return process::ExitCode::from(usage::report(&error, &words));
         }
         Err(error) => error.exit(),
     };
-    let (json, passes_on) = (cli.json, cli.verb.passes_on_the_jobs_code());
+    let (json, passes_on_job_code) = (cli.json, cli.verb.passes_on_job_code());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_io_events_per_tick(256)
@@ -57,12 +57,12 @@ fn main() -> process::ExitCode {
     }
     process::ExitCode::from(result.unwrap_or_else(|error| {
         print::failure(&error, json);
-        exit_code::for_error(error.code, passes_on)
+        exit_code::for_error(error.code, passes_on_job_code)
     }))
 }
 
 /// Appends a trace to the file that `$PTYHOST_TRACE` names. It never holds input or output.
-fn trace() {
+fn start_trace() {
     use std::os::unix::fs::OpenOptionsExt;
     let open =
         |path| std::fs::File::options().create(true).append(true).mode(0o600).open(path).ok();

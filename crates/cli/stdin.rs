@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 const QUEUE: usize = 4;
 
 /// What `next` reads from stdin, until it gives `None`.
-pub fn inlet<T: Send + 'static>(
+pub fn read_on_thread<T: Send + 'static>(
     mut next: impl FnMut(&mut io::StdinLock) -> Option<T> + Send + 'static,
 ) -> mpsc::Receiver<T> {
     let (sender, receiver) = mpsc::channel(QUEUE);

@@ -6,7 +6,7 @@ use ptyhost_client::{ErrorCode, Result, Session, State, Status, StopRequest};
 use crate::output::listing;
 
 /// Stops a session, and fails if a process that the request covers has survived.
-pub async fn stop(session: Session, request: StopRequest) -> Result<Status> {
+pub async fn stop_session(session: Session, request: StopRequest) -> Result<Status> {
     let spares_service = !request.service;
     let status = session.kill(request).await?;
     if status.state == State::Running

@@ -6,13 +6,13 @@ use clap::{ArgMatches, CommandFactory};
 use ptyhost_client::ErrorCode;
 use ptyhost_client::protocol::SESSION_VARIABLE;
 
-use crate::exit_code::{self, Code};
+use crate::exit_code::{self, ExitCode};
 use crate::output::print;
 use crate::verbs::Cli;
 
 /// Explains a command line that does not parse, and gives the exit code.
-pub fn refuse(error: &clap::Error, words: &[OsString]) -> Code {
-    let is_hook = is_stray_hook(words);
+pub fn report(error: &clap::Error, words: &[OsString]) -> ExitCode {
+    let is_hook = is_hook_outside_session(words);
     let code = if is_hook { ErrorCode::NoSuchSession } else { ErrorCode::Usage };
     if words.iter().take_while(|word| *word != "--").any(|word| word == "--json") {
         let message = error.to_string();
@@ -26,7 +26,7 @@ pub fn refuse(error: &clap::Error, words: &[OsString]) -> Code {
 }
 
 /// Whether a command line that does not parse is a hook's, outside any session.
-fn is_stray_hook(words: &[OsString]) -> bool {
+fn is_hook_outside_session(words: &[OsString]) -> bool {
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(words);
     let names_session = match matches.as_ref().ok().and_then(ArgMatches::subcommand) {
         Some(("hold", verb)) => verb.contains_id("session"),

@@ -145,7 +145,7 @@ pub enum Verb {
 }
 
 impl Verb {
-    pub fn passes_on_the_jobs_code(&self) -> bool {
+    pub fn passes_on_job_code(&self) -> bool {
         match self {
             Verb::Run(_) | Verb::Exec(_) | Verb::Attach(_) => true,
             Verb::Wait(wait) => wait.is_plain(),

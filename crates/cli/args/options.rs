@@ -14,7 +14,7 @@ use crate::output::print;
 
 #[derive(Args)]
 #[command(next_help_heading = "Session options")]
-pub struct Options {
+pub struct SessionOptions {
     /// The screen's size [default: this terminal's, else 120x40]
     #[arg(long, value_name = "COLSxROWS", value_parser = parse::size)]
     pub size: Option<Size>,
@@ -71,7 +71,7 @@ enum LifetimeName {
     Environment,
 }
 
-impl Options {
+impl SessionOptions {
     /// `spec`, with these options laid over it.
     pub fn apply(self, mut spec: Spec, context: &Context) -> Result<Spec> {
         let own_size =

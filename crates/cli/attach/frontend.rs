@@ -8,9 +8,9 @@ use ptyhost_client::{Error, Result, Session, View, ViewEvent, ViewOptions};
 use tokio::time::{Instant, sleep_until};
 
 use super::messages::{In, Out, VERSION};
-use crate::exit_code::{self, Code};
-use crate::output::stdout::{Outlet, reader_gone};
-use crate::stdin::{bounded_line, inlet};
+use crate::exit_code::{self, ExitCode};
+use crate::output::stdout::{StdoutWriter, reader_gone};
+use crate::stdin::{bounded_line, read_on_thread};
 
 /// The longest line that a frontend may send.
 const MAX_LINE: u64 = 8 << 20;
@@ -24,26 +24,26 @@ const THEME_WAIT: Duration = Duration::from_millis(100);
 /// How much input is queued, so that the messages behind it can be read.
 const MAX_QUEUED: usize = 64 << 20;
 
-pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -> Result<Code> {
-    let outlet = Outlet::open();
+pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -> Result<ExitCode> {
+    let stdout = StdoutWriter::open();
     let code = tokio::select! {
-        code = relay(session.view(options), is_creator, &outlet) => code,
+        code = relay(session.view(options), is_creator, &stdout) => code,
         () = reader_gone() => Ok(0),
     };
     if let Err(error) = &code {
-        let _ = outlet.pieces.send(Out::Error { error }.line()).await;
+        let _ = stdout.pieces.send(Out::Error { error }.line()).await;
     }
     // A frontend that has stopped reading has detached.
-    let _ = outlet.close().await;
+    let _ = stdout.close().await;
     Ok(code.unwrap_or(exit_code::OWN_FAILURE))
 }
 
-async fn relay(mut view: View, is_creator: bool, outlet: &Outlet) -> Result<Code> {
-    let mut lines = inlet(|stdin| bounded_line(stdin, MAX_LINE));
+async fn relay(mut view: View, is_creator: bool, stdout: &StdoutWriter) -> Result<ExitCode> {
+    let mut lines = read_on_thread(|stdin| bounded_line(stdin, MAX_LINE));
     // Lines wait here while the frontend is slow, so that its own messages are still taken.
     let (mut waiting, mut errors) = (None::<Bytes>, Vec::new());
     let (mut code, mut painted, mut leaving) = (None, false, None);
-    let mut stall = Stall::new(&view);
+    let mut stall = InputStall::new(&view);
     let (mut has_spoken, mut theme_by) = (false, None);
     loop {
         if is_creator && (has_spoken || theme_by.is_some_and(|by| Instant::now() >= by)) {
@@ -73,14 +73,14 @@ async fn relay(mut view: View, is_creator: bool, outlet: &Outlet) -> Result<Code
             biased;
             line = lines.recv(), if takes_input => {
                 has_spoken = true;
-                match line.map(|line| obey(line, &mut view)) {
+                match line.map(|line| apply_line(line, &mut view)) {
                     Some(Ok(true)) => {}
-                    Some(Ok(false)) => (leaving, stall) = (Some("the frontend asked"), Stall::new(&view)),
-                    None => (leaving, stall) = (Some("stdin ended"), Stall::new(&view)),
+                    Some(Ok(false)) => (leaving, stall) = (Some("the frontend asked"), InputStall::new(&view)),
+                    None => (leaving, stall) = (Some("stdin ended"), InputStall::new(&view)),
                     Some(Err(message)) => errors.push(Out::Error { error: &Error::usage(message) }.line()),
                 }
             }
-            permit = outlet.pieces.reserve(), if is_blocked => match (permit, waiting.take()) {
+            permit = stdout.pieces.reserve(), if is_blocked => match (permit, waiting.take()) {
                 (Ok(permit), Some(line)) => permit.send(line),
                 _ => return Ok(0),
             },
@@ -96,7 +96,7 @@ async fn relay(mut view: View, is_creator: bool, outlet: &Outlet) -> Result<Code
                     ViewEvent::Detached(_) => Some(0),
                     _ => None,
                 };
-                waiting = Some(line(&event));
+                waiting = Some(event_line(&event));
             }
             () = sleep_until(theme_by.unwrap_or(stall.until)), if theme_by.is_some() => {}
             () = sleep_until(stall.until), if (leaving.is_some() || is_held_up) && !is_blocked => {}
@@ -105,20 +105,23 @@ async fn relay(mut view: View, is_creator: bool, outlet: &Outlet) -> Result<Code
 }
 
 /// Tells when the program has taken no input for a while.
-struct Stall {
+struct InputStall {
     /// The bytes that were queued, and that had been written.
     seen: (usize, u64),
     until: Instant,
 }
 
-impl Stall {
-    fn new(view: &View) -> Stall {
-        Stall { seen: (view.unacknowledged(), view.written()), until: Instant::now() + STALL_WAIT }
+impl InputStall {
+    fn new(view: &View) -> InputStall {
+        InputStall {
+            seen: (view.unacknowledged(), view.written()),
+            until: Instant::now() + STALL_WAIT,
+        }
     }
 
     fn has_lasted(&mut self, view: &View) -> bool {
         if (view.unacknowledged(), view.written()) != self.seen {
-            *self = Stall::new(view);
+            *self = InputStall::new(view);
         }
         Instant::now() >= self.until
     }
@@ -133,7 +136,7 @@ async fn next_or_flush(view: &mut View, is_blocked: bool) -> Result<Option<ViewE
 }
 
 /// Carries out one of the frontend's lines; `false` if it asks to detach.
-fn obey(
+fn apply_line(
     line: std::result::Result<Vec<u8>, String>,
     view: &mut View,
 ) -> std::result::Result<bool, String> {
@@ -168,7 +171,7 @@ fn obey(
     Ok(true)
 }
 
-fn line(event: &ViewEvent) -> Bytes {
+fn event_line(event: &ViewEvent) -> Bytes {
     match *event {
         ViewEvent::Repaint(ref repaint) => return Out::repaint(repaint),
         ViewEvent::Output(ref output) => return Out::output(output),

@@ -18,8 +18,8 @@ use ptyhost_client::{
 use tokio::time::Sleep;
 
 use super::tty::Tty;
-use crate::output::ending::ending;
-use crate::output::listing::fit;
+use crate::output::ending::describe_end;
+use crate::output::listing::fit_width;
 use crate::output::print;
 use crate::signals::Signals;
 
@@ -38,17 +38,17 @@ const CTRL_C: u8 = 0x03;
 
 /// What this terminal is to a session.
 #[derive(Clone, Copy)]
-pub struct Manner {
+pub struct Role {
     /// The key that detaches.
     pub key: Option<Key>,
     /// The session's output waits for this terminal.
     pub is_creator: bool,
     /// `false` for a keyboard alone, whose caller prints the output and sees to signals.
-    pub shows: bool,
+    pub shows_output: bool,
 }
 
 /// Why an attach is over.
-pub enum Left {
+pub enum Outcome {
     Detached(String),
     Signal(Signal),
     /// `None` for a session that was lost.
@@ -57,29 +57,29 @@ pub enum Left {
     AlreadyEnded(Option<Box<Exit>>),
 }
 
-impl Left {
+impl Outcome {
     pub fn describe(&self, session: &Session) -> String {
         let id = session.id();
         match self {
-            Left::Detached(reason) => format!("{reason}; session {id} goes on"),
-            Left::Signal(signal) => format!("detached by {signal}; session {id} goes on"),
-            Left::Ended(exit) | Left::AlreadyEnded(exit) => {
-                format!("session {id}: {}", ending(exit.as_deref()))
+            Outcome::Detached(reason) => format!("{reason}; session {id} goes on"),
+            Outcome::Signal(signal) => format!("detached by {signal}; session {id} goes on"),
+            Outcome::Ended(exit) | Outcome::AlreadyEnded(exit) => {
+                format!("session {id}: {}", describe_end(exit.as_deref()))
             }
         }
     }
 }
 
-struct Attached {
+struct Viewer {
     tty: Tty,
     view: View,
     signals: Signals,
     scanner: KeyScanner,
-    manner: Manner,
+    role: Role,
     /// When a creator stops waiting for the terminal's colours; `None` once it has.
     theme_wait: Option<Pin<Box<Sleep>>>,
     /// When the scanner is to release an unfinished sequence.
-    release: Option<Pin<Box<Sleep>>>,
+    release_timer: Option<Pin<Box<Sleep>>>,
     typed: BytesMut,
     read_only: bool,
     /// The session has the size that was asked for, whatever this terminal's is.
@@ -87,15 +87,15 @@ struct Attached {
     /// See [`Tty::make_raw`].
     newlines: bool,
     /// The session has no terminal.
-    piped: bool,
-    probed: Option<Instant>,
+    session_has_no_tty: bool,
+    probed_at: Option<Instant>,
     painted: bool,
     /// What the terminal shows once its queue is written.
-    queued: Option<Offset>,
+    queued_offset: Option<Offset>,
     /// Output is dropped until the repaint that has been asked for.
     skipping: bool,
     /// A notice of ours is on the screen.
-    noticed: bool,
+    notice_shown: bool,
     /// What to say after leaving.
     remark: Option<String>,
 }
@@ -104,13 +104,13 @@ struct Attached {
 pub async fn attach_terminal(
     session: &Session,
     options: ViewOptions,
-    manner: Manner,
-) -> Result<Left> {
-    let leaving = if manner.shows { &[SIGTERM, SIGHUP, SIGINT, SIGQUIT][..] } else { &[] };
+    role: Role,
+) -> Result<Outcome> {
+    let leaving = if role.shows_output { &[SIGTERM, SIGHUP, SIGINT, SIGQUIT][..] } else { &[] };
     let signals = Signals::catch(&[leaving, &[SIGWINCH, SIGTSTP, SIGCONT]].concat())?;
     let tty = Tty::open()?;
     // A pager that the output is piped to expects its line feeds to return the carriage.
-    let newlines = !manner.shows && !std::io::stdout().is_terminal();
+    let newlines = !role.shows_output && !std::io::stdout().is_terminal();
     if newlines {
         let _ = tty.make_raw(true);
     }
@@ -119,41 +119,41 @@ pub async fn attach_terminal(
         session.refuse_cycle(inside).await?;
     }
     let agent = std::env::var_os(AGENT_VARIABLE).filter(|_| !session.client().is_remote());
-    let keeps_size = !manner.shows && options.size.is_some();
+    let keeps_size = !role.shows_output && options.size.is_some();
     let size = if keeps_size { options.size } else { tty.size().or(options.size) };
     let read_only = options.read_only;
     let mut view =
         session.view(ViewOptions { size, keeps_scrollback: true, agent, inside, ..options });
     view.allow_lazy_acks();
-    let mut attached = Attached {
+    let mut viewer = Viewer {
         tty,
         view,
         signals,
-        scanner: KeyScanner::new(manner.key),
-        manner,
+        scanner: KeyScanner::new(role.key),
+        role,
         theme_wait: None,
         keeps_size,
         newlines,
-        release: None,
+        release_timer: None,
         typed: BytesMut::new(),
         read_only,
-        piped: false,
-        probed: None,
+        session_has_no_tty: false,
+        probed_at: None,
         painted: false,
-        queued: None,
+        queued_offset: None,
         skipping: false,
-        noticed: false,
+        notice_shown: false,
         remark: None,
     };
-    let left = tokio::task::unconstrained(poll_fn(|cx| attached.poll(cx))).await;
-    attached.finish(matches!(left, Ok(Left::Ended(_)))).await;
-    left
+    let outcome = tokio::task::unconstrained(poll_fn(|cx| viewer.poll(cx))).await;
+    viewer.finish(matches!(outcome, Ok(Outcome::Ended(_)))).await;
+    outcome
 }
 
-impl Attached {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Left>> {
-        if let Some(left) = self.take_keys(cx).or_else(|| self.take_signals(cx)) {
-            return Poll::Ready(Ok(left));
+impl Viewer {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Outcome>> {
+        if let Some(outcome) = self.take_keys(cx).or_else(|| self.take_signals(cx)) {
+            return Poll::Ready(Ok(outcome));
         }
         let is_known = !self.scanner.awaits_replies();
         if self.theme_wait.take_if(|wait| is_known || wait.as_mut().poll(cx).is_ready()).is_some() {
@@ -163,51 +163,54 @@ impl Attached {
         for _ in 0..4 {
             let flushed = self.tty.poll_flush(cx);
             if let Poll::Ready(Err(_)) = flushed {
-                return Poll::Ready(Ok(Left::Signal(SIGHUP)));
+                return Poll::Ready(Ok(Outcome::Signal(SIGHUP)));
             }
             if flushed.is_pending() {
                 let _ = self.view.poll_flush(cx)?;
                 return Poll::Pending;
             }
-            self.queued.take().into_iter().for_each(|offset| self.view.shown(offset));
-            if let Some(left) =
+            self.queued_offset.take().into_iter().for_each(|offset| self.view.shown(offset));
+            if let Some(outcome) =
                 ready!(self.view.poll_next(cx))?.and_then(|event| self.take_event(event, cx))
             {
-                return Poll::Ready(Ok(left));
+                return Poll::Ready(Ok(outcome));
             }
         }
         cx.waker().wake_by_ref();
         Poll::Pending
     }
 
-    fn take_keys(&mut self, cx: &mut Context<'_>) -> Option<Left> {
-        let due = self.release.as_mut().is_some_and(|release| release.as_mut().poll(cx).is_ready());
+    fn take_keys(&mut self, cx: &mut Context<'_>) -> Option<Outcome> {
+        let due = self
+            .release_timer
+            .as_mut()
+            .is_some_and(|release_timer| release_timer.as_mut().poll(cx).is_ready());
         match self.tty.poll_read(cx, &mut self.typed) {
-            Poll::Ready(false) => return Some(Left::Signal(SIGHUP)),
+            Poll::Ready(false) => return Some(Outcome::Signal(SIGHUP)),
             Poll::Pending if !due => return None,
             _ => {}
         }
         let mut keys = Vec::new();
         let scanned = self.scanner.scan(&self.typed, Instant::now(), &mut keys);
         self.typed.clear();
-        self.release =
+        self.release_timer =
             self.scanner.deadline().map(|at| Box::pin(tokio::time::sleep_until(at.into())));
-        if self.release.is_some() {
+        if self.release_timer.is_some() {
             cx.waker().wake_by_ref();
         }
         scanned.theme.into_iter().for_each(|theme| self.view.theme(theme));
         // A keyboard has no detach key, and needs some way out while nothing reaches the job.
-        if !self.manner.shows && self.noticed && keys.contains(&CTRL_C) {
-            return Some(Left::Signal(SIGINT));
+        if !self.role.shows_output && self.notice_shown && keys.contains(&CTRL_C) {
+            return Some(Outcome::Signal(SIGINT));
         }
         if !keys.is_empty() && !self.read_only {
             self.type_keys(keys);
         }
-        scanned.detach.then(|| Left::Detached("detached".to_owned()))
+        scanned.detach.then(|| Outcome::Detached("detached".to_owned()))
     }
 
     fn type_keys(&mut self, mut keys: Vec<u8>) {
-        if self.piped {
+        if self.session_has_no_tty {
             keys.dedup_by(|next, last| (*last, *next) == (b'\r', b'\n'));
             keys.iter_mut().filter(|key| **key == b'\r').for_each(|key| *key = b'\n');
         }
@@ -225,10 +228,10 @@ impl Attached {
         }
     }
 
-    fn take_signals(&mut self, cx: &mut Context<'_>) -> Option<Left> {
+    fn take_signals(&mut self, cx: &mut Context<'_>) -> Option<Outcome> {
         while let Some(signal) = self.signals.poll_next(cx) {
             match signal {
-                SIGWINCH => self.tell_size(),
+                SIGWINCH => self.send_size(),
                 SIGTSTP => {
                     self.tty.leave();
                     self.skipping = true;
@@ -237,42 +240,42 @@ impl Attached {
                 // A shell may have had the terminal meanwhile.
                 SIGCONT => {
                     let _ = self.tty.make_raw(self.newlines);
-                    self.tell_size();
+                    self.send_size();
                     self.view.repaint();
                 }
-                signal => return Some(Left::Signal(signal)),
+                signal => return Some(Outcome::Signal(signal)),
             }
         }
         None
     }
 
-    fn tell_size(&mut self) {
+    fn send_size(&mut self) {
         if let Some(size) = self.tty.size().filter(|_| !self.keeps_size) {
             self.view.resize(size);
         }
     }
 
-    fn take_event(&mut self, event: ViewEvent, cx: &mut Context<'_>) -> Option<Left> {
+    fn take_event(&mut self, event: ViewEvent, cx: &mut Context<'_>) -> Option<Outcome> {
         match event {
             ViewEvent::Attached(status) if status.state != State::Running => {
-                return Some(Left::AlreadyEnded(status.exit.map(Box::new)));
+                return Some(Outcome::AlreadyEnded(status.exit.map(Box::new)));
             }
             ViewEvent::Attached(status) if !status.tty => {
-                (self.piped, self.newlines) = (true, true);
+                (self.session_has_no_tty, self.newlines) = (true, true);
                 let _ = self.tty.make_raw(true);
             }
             // A keyboard says only once that it has shown anything, so it is soon sent next to nothing.
-            ViewEvent::Repaint(repaint) if !self.manner.shows && self.probed.is_none() => {
+            ViewEvent::Repaint(repaint) if !self.role.shows_output && self.probed_at.is_none() => {
                 self.probe(cx);
                 self.view.shown(repaint.offset);
             }
-            ViewEvent::Repaint(_) | ViewEvent::Output(_) if !self.manner.shows => {}
-            ViewEvent::Liveness { state, .. } if !self.manner.shows => {
+            ViewEvent::Repaint(_) | ViewEvent::Output(_) if !self.role.shows_output => {}
+            ViewEvent::Liveness { state, .. } if !self.role.shows_output => {
                 let is_cut_off = matches!(state, Liveness::Unknown | Liveness::Unresponsive);
-                if is_cut_off && !self.noticed {
+                if is_cut_off && !self.notice_shown {
                     self.tty.queue(b"\r\nptyhost: the host does not answer; waiting for it (Ctrl-C leaves)\r\n");
                 }
-                self.noticed = is_cut_off;
+                self.notice_shown = is_cut_off;
             }
             ViewEvent::Repaint(repaint) => {
                 if repaint.first {
@@ -281,12 +284,12 @@ impl Attached {
                 }
                 if !self.skipping {
                     self.tty.queue(&repaint.data);
-                    self.queued = repaint.last.then_some(repaint.offset);
+                    self.queued_offset = repaint.last.then_some(repaint.offset);
                 }
             }
             ViewEvent::Output(output) if !self.skipping => {
                 self.tty.queue(&output.data);
-                self.queued = Some(output.end());
+                self.queued_offset = Some(output.end());
             }
             ViewEvent::Liveness { state: Liveness::Unresponsive, .. } => {
                 self.notice("the host is unresponsive; waiting for it")
@@ -294,7 +297,7 @@ impl Attached {
             ViewEvent::Liveness { state: Liveness::Unknown, .. } => {
                 self.notice("the link dropped; reconnecting")
             }
-            ViewEvent::Liveness { .. } if self.noticed => self.view.repaint(),
+            ViewEvent::Liveness { .. } if self.notice_shown => self.view.repaint(),
             ViewEvent::DeliveryUnknown(_) => {
                 self.remark = Some(
                     "the connection broke while you typed, so some keys may not have arrived"
@@ -302,9 +305,9 @@ impl Attached {
                 );
             }
             ViewEvent::Refused(error) => self.remark = Some(error.message),
-            ViewEvent::Exit(exit) => return Some(Left::Ended(Some(exit))),
-            ViewEvent::Lost => return Some(Left::Ended(None)),
-            ViewEvent::Detached(reason) => return Some(Left::Detached(reason)),
+            ViewEvent::Exit(exit) => return Some(Outcome::Ended(Some(exit))),
+            ViewEvent::Lost => return Some(Outcome::Ended(None)),
+            ViewEvent::Detached(reason) => return Some(Outcome::Detached(reason)),
             _ => {}
         }
         None
@@ -312,7 +315,7 @@ impl Attached {
 
     fn begin_repaint(&mut self) {
         self.tty.undo();
-        (self.skipping, self.noticed) = (false, false);
+        (self.skipping, self.notice_shown) = (false, false);
         if !std::mem::replace(&mut self.painted, true) {
             // What the user had on screen goes into the scrollback, instead of being painted over.
             let rows = self.tty.size().map_or(1, |size| size.rows);
@@ -322,12 +325,12 @@ impl Attached {
 
     /// Asks the terminal for its colours, once.
     fn probe(&mut self, cx: &mut Context<'_>) {
-        if self.probed.is_some() {
+        if self.probed_at.is_some() {
             return;
         }
         self.tty.queue(KeyScanner::PROBE);
-        self.probed = Some(Instant::now());
-        if self.manner.is_creator {
+        self.probed_at = Some(Instant::now());
+        if self.role.is_creator {
             self.theme_wait = Some(Box::pin(tokio::time::sleep(THEME_WAIT)));
             cx.waker().wake_by_ref();
         }
@@ -335,19 +338,19 @@ impl Attached {
 
     /// Writes over the last row, which a repaint puts right.
     fn notice(&mut self, text: &str) {
-        let hint = self.manner.key.map(|key| format!(" ({key} detaches)")).unwrap_or_default();
+        let hint = self.role.key.map(|key| format!(" ({key} detaches)")).unwrap_or_default();
         let columns = self.tty.size().map_or(80, |size| usize::from(size.cols) - 1);
-        let text = fit(&format!("ptyhost: {text}{hint}"), columns);
+        let text = fit_width(&format!("ptyhost: {text}{hint}"), columns);
         let place = if self.painted { "\x1b[9999;1H" } else { "\r" };
         self.tty.queue(
             format!("\x18\x1b[?2026l\x1b7\x1b[?6l\x1b(B{place}\x1b[0;7m{text}\x1b[m\x1b[K\x1b8")
                 .as_bytes(),
         );
-        self.noticed = self.painted;
+        self.notice_shown = self.painted;
     }
 
     async fn finish(mut self, ended: bool) {
-        if self.manner.is_creator {
+        if self.role.is_creator {
             self.view.claim();
         }
         let delivery = tokio::time::timeout(FLUSH_WAIT, self.view.deliver()).await;
@@ -356,7 +359,7 @@ impl Attached {
                 Some("some of what you typed may not have reached the program".to_owned());
         }
         drop(self.view);
-        let expects_replies = self.probed.is_some_and(|at| at.elapsed() < REPLIES_EXPECTED);
+        let expects_replies = self.probed_at.is_some_and(|at| at.elapsed() < REPLIES_EXPECTED);
         let swallow = poll_fn(|cx| {
             while expects_replies
                 && self.scanner.awaits_replies()

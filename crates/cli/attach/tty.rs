@@ -22,14 +22,14 @@ const LEAVE_WAIT: Duration = Duration::from_secs(2);
 pub struct Tty {
     port: Port,
     pub path: Option<PathBuf>,
-    found: Termios,
+    original: Termios,
     /// The flags of stdin, if the terminal could not be opened anew and stdin had to be changed.
     shared_flags: Option<OFlag>,
     /// Knows what the bytes that were really written have set.
     undo: Undo,
     unwritten: BytesMut,
     /// How many bytes at the front of `unwritten` are `undo`'s own.
-    undoing: usize,
+    undo_len: usize,
 }
 
 impl Tty {
@@ -38,7 +38,7 @@ impl Tty {
     }
 
     fn try_open() -> io::Result<Tty> {
-        let (found, path) =
+        let (original, path) =
             (termios::tcgetattr(io::stdin())?, nix::unistd::ttyname(io::stdin()).ok());
         // Opened anew, since `O_NONBLOCK` on stdin would reach the user's shell if this process
         // were killed. After `su`, the terminal is not this user's to open.
@@ -58,11 +58,11 @@ impl Tty {
         let tty = Tty {
             port,
             path,
-            found,
+            original,
             shared_flags,
             undo: Undo::default(),
             unwritten: BytesMut::new(),
-            undoing: 0,
+            undo_len: 0,
         };
         tty.make_raw(false)?;
         Ok(tty)
@@ -70,7 +70,7 @@ impl Tty {
 
     /// With `newlines`, a line feed still returns the carriage, as output from a pipe expects.
     pub fn make_raw(&self, newlines: bool) -> io::Result<()> {
-        let mut raw = self.found.clone();
+        let mut raw = self.original.clone();
         termios::cfmakeraw(&mut raw);
         raw.output_flags.set(OutputFlags::OPOST | OutputFlags::ONLCR, newlines);
         Ok(termios::tcsetattr(&self.port, SetArg::TCSANOW, &raw)?)
@@ -95,14 +95,14 @@ impl Tty {
 
     /// Drops what has not been written, and queues what puts every mode back.
     pub fn undo(&mut self) {
-        self.unwritten.truncate(self.undoing);
+        self.unwritten.truncate(self.undo_len);
         self.unwritten.extend_from_slice(&self.undo.take());
-        self.undoing = self.unwritten.len();
+        self.undo_len = self.unwritten.len();
     }
 
     fn wrote(&mut self, written: usize) {
-        self.undo.feed(&self.unwritten[written.min(self.undoing)..written]);
-        self.undoing = self.undoing.saturating_sub(written);
+        self.undo.feed(&self.unwritten[written.min(self.undo_len)..written]);
+        self.undo_len = self.undo_len.saturating_sub(written);
         self.unwritten.advance(written);
     }
 
@@ -128,7 +128,7 @@ impl Tty {
                 Err(_) => break,
             }
         }
-        let _ = termios::tcsetattr(&self.port, SetArg::TCSANOW, &self.found);
+        let _ = termios::tcsetattr(&self.port, SetArg::TCSANOW, &self.original);
     }
 }
 

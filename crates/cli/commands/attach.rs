@@ -8,12 +8,12 @@ use ptyhost_client::protocol::ScreenOptions;
 use ptyhost_client::{ErrorCode, Result, Session, Spec, State, ViewOptions};
 
 use crate::args::detach_key::DetachKey;
-use crate::args::options::Options;
+use crate::args::options::SessionOptions;
 use crate::attach::frontend;
-use crate::attach::terminal::{Left, Manner, attach_terminal};
+use crate::attach::terminal::{Outcome, Role, attach_terminal};
 use crate::context::Context;
-use crate::exit_code::{self, Code};
-use crate::output::ending::warn_of_peril;
+use crate::exit_code::{self, ExitCode};
+use crate::output::ending::warn_if_at_risk;
 use crate::output::print;
 
 #[derive(Args)]
@@ -38,11 +38,11 @@ pub struct Attach {
     #[arg(last = true, requires = "create")]
     command: Vec<OsString>,
     #[command(flatten)]
-    options: Options,
+    options: SessionOptions,
 }
 
 impl Attach {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let (key, size) = (self.key.parse()?, self.options.size);
         let is_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
         let needs_terminal = || {
@@ -84,32 +84,35 @@ impl Attach {
         let options =
             ViewOptions { size, history, read_only, detach_others, ..ViewOptions::default() };
         if is_creator {
-            warn_of_peril(&session).await;
+            warn_if_at_risk(&session).await;
         }
         if context.json {
             return frontend::attach(&session, options, is_creator).await;
         }
-        let left = match is_terminal {
+        let outcome = match is_terminal {
             true => {
-                attach_terminal(&session, options, Manner { key, is_creator, shows: true }).await?
+                attach_terminal(&session, options, Role { key, is_creator, shows_output: true })
+                    .await?
             }
             false => match session.status().await? {
                 status if status.state == State::Running => return Err(needs_terminal()),
-                status => Left::AlreadyEnded(status.exit.map(Box::new)),
+                status => Outcome::AlreadyEnded(status.exit.map(Box::new)),
             },
         };
-        if let Left::AlreadyEnded(_) = left {
+        if let Outcome::AlreadyEnded(_) = outcome {
             let screen = session.screen(ScreenOptions { history, ansi: is_terminal }).await?;
             print::bytes(format!("{}\n", screen.text.trim_end()).as_bytes())?;
         }
         let _ = print::write_all(
             std::io::stderr(),
-            format!("[{}]\n", print::safe(&left.describe(&session))).as_bytes(),
+            format!("[{}]\n", print::escape(&outcome.describe(&session))).as_bytes(),
         );
-        Ok(match left {
-            Left::Detached(_) => 0,
-            Left::Signal(signal) => exit_code::for_signal(signal),
-            Left::Ended(exit) | Left::AlreadyEnded(exit) => exit_code::for_job(exit.as_deref()),
+        Ok(match outcome {
+            Outcome::Detached(_) => 0,
+            Outcome::Signal(signal) => exit_code::for_signal(signal),
+            Outcome::Ended(exit) | Outcome::AlreadyEnded(exit) => {
+                exit_code::for_job(exit.as_deref())
+            }
         })
     }
 }

@@ -5,7 +5,7 @@ use ptyhost_client::{Name, Result, Size};
 
 use crate::args::parse;
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -15,10 +15,10 @@ pub struct Detach {
 }
 
 impl Detach {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let session = context.find_or_own(self.session.as_deref()).await?;
         session.detach().await?;
-        context.changed(&session).await
+        context.print_status_if_json(&session).await
     }
 }
 
@@ -31,10 +31,10 @@ pub struct Rename {
 }
 
 impl Rename {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let session = context.find(&self.session).await?;
         session.rename(self.name).await?;
-        context.changed(&session).await
+        context.print_status_if_json(&session).await
     }
 }
 
@@ -56,10 +56,10 @@ fn label_change(text: &str) -> std::result::Result<(String, Option<String>), Str
 }
 
 impl Label {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let session = context.find(&self.session).await?;
         session.label(self.changes).await?;
-        context.changed(&session).await
+        context.print_status_if_json(&session).await
     }
 }
 
@@ -73,12 +73,12 @@ pub struct Resize {
 }
 
 impl Resize {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let session = context.find(&self.session).await?;
         session.resize(self.size).await?;
         if let Some(size) = self.size.usable().filter(|&size| size != self.size) {
             print::note(format_args!("the size is {size}, the nearest that a session can have"));
         }
-        context.changed(&session).await
+        context.print_status_if_json(&session).await
     }
 }

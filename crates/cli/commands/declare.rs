@@ -11,7 +11,7 @@ use ptyhost_client::{Error, ErrorCode, Result};
 
 use crate::args::parse;
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -33,7 +33,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let session = context.find_for_hook(self.session.as_deref()).await?;
         let own = (!self.command.is_empty()).then(|| ("a held command", Pid(std::process::id())));
         let process = self
@@ -73,14 +73,14 @@ pub struct Release {
 }
 
 impl Release {
-    pub async fn run(mut self, context: &Context) -> Result<Code> {
+    pub async fn run(mut self, context: &Context) -> Result<ExitCode> {
         // Outside a session `hold` printed no id, and that is not what is wrong.
         let hold = self.words.pop();
         let session = context.find_for_hook(self.words.first().map(String::as_str)).await?;
         let hold =
             hold.ok_or_else(|| Error::usage("name the <HOLD>, by the id that `hold` printed"))?;
         session.release(hold.trim().parse()?).await?;
-        context.changed(&session).await
+        context.print_status_if_json(&session).await
     }
 }
 
@@ -88,7 +88,7 @@ impl Release {
 pub struct Report {
     /// What the program is doing
     #[arg(value_enum, ignore_case = true)]
-    status: Said,
+    status: DeclaredName,
     /// What it is working on, or its question
     #[arg(allow_hyphen_values = true)]
     text: Option<String>,
@@ -98,22 +98,22 @@ pub struct Report {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Said {
+enum DeclaredName {
     Idle,
     Working,
     Blocked,
 }
 
 impl Report {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let declared = match self.status {
-            Said::Idle => Declared::Idle,
-            Said::Working => Declared::Working,
-            Said::Blocked => Declared::Blocked,
+            DeclaredName::Idle => Declared::Idle,
+            DeclaredName::Working => Declared::Working,
+            DeclaredName::Blocked => Declared::Blocked,
         };
         let session = context.find_for_hook(self.session.as_deref()).await?;
         session.report(declared, self.text).await?;
-        context.changed(&session).await
+        context.print_status_if_json(&session).await
     }
 }
 
@@ -130,10 +130,10 @@ pub struct Adopt {
 }
 
 impl Adopt {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let owner = self.owner.map(|pid| context.process("--owner", pid)).transpose()?;
         let session = context.find(&self.session).await?;
         session.adopt(owner).await?;
-        context.changed(&session).await
+        context.print_status_if_json(&session).await
     }
 }

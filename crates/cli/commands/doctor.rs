@@ -9,9 +9,9 @@ use ptyhost_client::{
 };
 use serde::Serialize;
 
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
-use crate::stop::stop;
+use crate::stop::stop_session;
 
 /// Less room than one journal takes.
 const LOW_SPACE: u64 = 128 << 20;
@@ -77,7 +77,7 @@ impl Checks {
             let session = client.start(spec).await?;
             session.peril().await.into_iter().for_each(|peril| self.survival(peril));
             let echoed = echo(&session).await;
-            let stopped = stop(session.clone(), Default::default()).await;
+            let stopped = stop_session(session.clone(), Default::default()).await;
             if stopped.is_err() {
                 // It is not to be left behind, and ends by itself after another line.
                 let _ = session.send(Typed::line("")).await;
@@ -169,7 +169,7 @@ async fn echo(session: &Session) -> Result<()> {
     }
 }
 
-pub async fn run(client: Result<Client>, json: bool) -> Result<Code> {
+pub async fn run(client: Result<Client>, json: bool) -> Result<ExitCode> {
     let mut checks = Checks::default();
     match client {
         Err(error) => {

@@ -5,9 +5,9 @@ use ptyhost_client::Result;
 use ptyhost_client::protocol::{HistoryOptions, LogCursor};
 
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
-use crate::output::stdout::while_read;
+use crate::output::stdout::until_reader_gone;
 
 #[derive(Args)]
 pub struct Events {
@@ -25,11 +25,15 @@ pub struct Events {
 }
 
 impl Events {
-    pub async fn run(self, context: &Context) -> Result<Code> {
-        if self.follow { while_read(self.print(context)).await } else { self.print(context).await }
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
+        if self.follow {
+            until_reader_gone(self.print(context)).await
+        } else {
+            self.print(context).await
+        }
     }
 
-    async fn print(&self, context: &Context) -> Result<Code> {
+    async fn print(&self, context: &Context) -> Result<ExitCode> {
         let session = match self.all {
             true => None,
             false => Some(context.find_or_own(self.session.as_deref()).await?.id().clone()),

@@ -9,10 +9,10 @@ use ptyhost_client::protocol::{MAX_SCRIPT, ScriptId, ScriptState};
 use ptyhost_client::terminal::passed_descriptor;
 use ptyhost_client::{Error, LogPiece, Result, Spec};
 
-use crate::args::options::Options;
+use crate::args::options::SessionOptions;
 use crate::args::parse;
 use crate::context::Context;
-use crate::exit_code::{self, Code};
+use crate::exit_code::{self, ExitCode};
 use crate::output::print;
 use crate::signals::Signals;
 use crate::stdin::read_stdin;
@@ -40,11 +40,11 @@ pub struct Exec {
     #[arg(last = true)]
     script: Vec<String>,
     #[command(flatten)]
-    options: Options,
+    options: SessionOptions,
 }
 
 impl Exec {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         if self.cancel {
             let script = context.find(&self.session).await?.cancel_script().await?;
             return match script {
@@ -123,7 +123,7 @@ impl Exec {
             exit_code::TIMED_OUT
         } else {
             exit_code::after_gaps(
-                code.map_or(exit_code::OWN_FAILURE, |code| code as Code),
+                code.map_or(exit_code::OWN_FAILURE, |code| code as ExitCode),
                 lost_output,
             )
         })

@@ -7,12 +7,12 @@ use ptyhost_client::protocol::{ListOptions, describe_all};
 use ptyhost_client::{Result, Session, State, Status, StopRequest};
 
 use crate::args::parse;
-use crate::batch::{for_all, report_all};
+use crate::batch::{report_all, run_for_each};
 use crate::context::Context;
-use crate::exit_code::Code;
-use crate::output::ending::ending;
+use crate::exit_code::ExitCode;
+use crate::output::ending::describe_end;
 use crate::output::print;
-use crate::stop::stop;
+use crate::stop::stop_session;
 
 #[derive(Args)]
 pub struct Kill {
@@ -26,11 +26,11 @@ pub struct Kill {
     #[arg(long)]
     if_idle: bool,
     #[command(flatten)]
-    how: How,
+    options: StopOptions,
 }
 
 #[derive(Args)]
-struct How {
+struct StopOptions {
     /// How long processes get to end before they are killed [default: 3s]
     #[arg(long, value_name = "D", value_parser = parse::duration)]
     grace: Option<Duration>,
@@ -39,7 +39,7 @@ struct How {
     reason: Option<String>,
 }
 
-impl How {
+impl StopOptions {
     fn request(self) -> StopRequest {
         let usual = StopRequest::default();
         StopRequest {
@@ -51,8 +51,8 @@ impl How {
 }
 
 impl Kill {
-    pub async fn run(self, context: &Context) -> Result<Code> {
-        let request = StopRequest { if_idle: self.if_idle, ..self.how.request() };
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
+        let request = StopRequest { if_idle: self.if_idle, ..self.options.request() };
         if let Some(session) = self.session {
             return stop_one(context.find(&session).await?, request, context).await;
         }
@@ -70,7 +70,7 @@ impl Kill {
 }
 
 fn outcome(status: &Status) -> String {
-    let mut text = format!("{}: {}", status.handle(), ending(status.exit.as_ref()));
+    let mut text = format!("{}: {}", status.handle(), describe_end(status.exit.as_ref()));
     text.extend(
         status.leftovers_stop.iter().map(|stop| format!("; what it left running was {stop}")),
     );
@@ -80,8 +80,8 @@ fn outcome(status: &Status) -> String {
     text
 }
 
-async fn stop_one(session: Session, request: StopRequest, context: &Context) -> Result<Code> {
-    let status = stop(session, request).await?;
+async fn stop_one(session: Session, request: StopRequest, context: &Context) -> Result<ExitCode> {
+    let status = stop_session(session, request).await?;
     if context.json { print::json(&status) } else { print::line(outcome(&status)) }.map(|()| 0)
 }
 
@@ -89,10 +89,10 @@ async fn stop_all(
     all: impl IntoIterator<Item = Status>,
     request: StopRequest,
     context: &Context,
-) -> Result<Code> {
+) -> Result<ExitCode> {
     let sessions = all.into_iter().map(|status| context.client.session(status.id)).collect();
     report_all(
-        for_all(sessions, |session| stop(session, request.clone())).await,
+        run_for_each(sessions, |session| stop_session(session, request.clone())).await,
         context.json,
         outcome,
     )
@@ -116,20 +116,20 @@ enum ServicesAction {
         #[arg(long, conflicts_with = "session")]
         all: bool,
         #[command(flatten)]
-        how: How,
+        options: StopOptions,
     },
 }
 
 impl Services {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let mut services = context.client.services().await?;
-        let Some(ServicesAction::Stop { session, how, .. }) = self.action else {
+        let Some(ServicesAction::Stop { session, options, .. }) = self.action else {
             let show = |status: &Status| {
                 format!("{}  {}  {}", status.handle(), status.id, describe_all(&status.leftovers))
             };
             return report_all(services.into_iter().map(Ok).collect(), context.json, show);
         };
-        let request = StopRequest { service: true, ..how.request() };
+        let request = StopRequest { service: true, ..options.request() };
         let Some(wanted) = session else { return stop_all(services, request, context).await };
         // The name may have passed to a later session that published nothing.
         services.retain(|status| status.handle() == wanted);

@@ -6,7 +6,7 @@ use ptyhost_client::{LogOptions, LogPiece, Offset, Result};
 
 use crate::args::parse;
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub struct Logs {
 }
 
 impl Logs {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let Logs { session, follow, tail, from, max_bytes, raw } = self;
         let options = LogOptions { from, tail, max_bytes, follow, raw };
         let mut logs = context.find(&session).await?.logs(options).await?;
@@ -54,7 +54,7 @@ impl Logs {
 fn print_page(page: &ptyhost_client::LogPage) -> Result<()> {
     use base64::prelude::*;
     #[derive(serde::Serialize)]
-    struct Printed<'a> {
+    struct PageJson<'a> {
         #[serde(flatten)]
         page: &'a ptyhost_client::LogPage,
         /// Text cannot hold every byte.
@@ -62,5 +62,5 @@ fn print_page(page: &ptyhost_client::LogPage) -> Result<()> {
         data: Option<String>,
     }
     page.gap.into_iter().for_each(print::gap);
-    print::json(&Printed { page, data: page.raw.as_ref().map(|raw| BASE64_STANDARD.encode(raw)) })
+    print::json(&PageJson { page, data: page.raw.as_ref().map(|raw| BASE64_STANDARD.encode(raw)) })
 }

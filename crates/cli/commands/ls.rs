@@ -11,9 +11,9 @@ use serde::Serialize;
 
 use crate::args::parse;
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::machines::watch_all;
-use crate::output::stdout::while_read;
+use crate::output::stdout::until_reader_gone;
 use crate::output::{listing, print};
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub struct Ls {
 
 /// A status as `ls` prints it.
 #[derive(Serialize)]
-struct Listed<'a> {
+struct ListedSession<'a> {
     #[serde(flatten)]
     status: &'a ptyhost_client::Status,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -40,7 +40,7 @@ struct Listed<'a> {
     preview: Option<&'a [String]>,
 }
 
-impl Listed<'_> {
+impl ListedSession<'_> {
     fn headings(&self) -> Vec<String> {
         self.host.map(|_| "HOST").into_iter().chain(listing::HEADINGS).map(str::to_owned).collect()
     }
@@ -51,19 +51,19 @@ impl Listed<'_> {
 }
 
 impl Ls {
-    fn listed<'a>(&self, host: &'a Option<String>, summary: &'a Summary) -> Listed<'a> {
-        Listed {
+    fn listed<'a>(&self, host: &'a Option<String>, summary: &'a Summary) -> ListedSession<'a> {
+        ListedSession {
             status: &summary.status,
             host: host.as_deref(),
             preview: self.preview.map(|_| &summary.preview[..]),
         }
     }
 
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let labels = self.label.iter().cloned().collect();
         let options = ListOptions { only: None, labels, preview: self.preview.unwrap_or(0) };
         if self.watch {
-            return while_read(self.watch(context, options)).await;
+            return until_reader_gone(self.watch(context, options)).await;
         }
         raise_limit(Resource::RLIMIT_NOFILE);
         let list = |(_, client): &(_, Client)| {
@@ -83,13 +83,15 @@ impl Ls {
                 }
             }
         }
-        let all: Vec<Listed> =
+        let all: Vec<ListedSession> =
             all.iter().map(|(host, summary)| self.listed(host, summary)).collect();
         if context.json {
             print::json(&all)?;
         } else if let Some(first) = all.first() {
-            let rows: Vec<_> =
-                [first.headings()].into_iter().chain(all.iter().map(Listed::cells)).collect();
+            let rows: Vec<_> = [first.headings()]
+                .into_iter()
+                .chain(all.iter().map(ListedSession::cells))
+                .collect();
             let previews = [None].into_iter().chain(all.iter().map(|listed| listed.preview));
             let lines = listing::sessions(rows, columns()).into_iter().zip(previews);
             print::bytes(
@@ -102,7 +104,7 @@ impl Ls {
         Ok(code)
     }
 
-    async fn watch(&self, context: &Context, options: ListOptions) -> Result<Code> {
+    async fn watch(&self, context: &Context, options: ListOptions) -> Result<ExitCode> {
         let mut events = watch_all(&context.machines, &options);
         // A line for people leaves out much of a status, and is not worth repeating.
         let mut printed = HashMap::new();
@@ -123,7 +125,7 @@ impl Ls {
                         status.id,
                         listing::detail(status)
                     );
-                    let text = with_preview(listing::fit(&line, columns()), listed.preview);
+                    let text = with_preview(listing::fit_width(&line, columns()), listed.preview);
                     if printed.insert((index, status.id.clone()), text.clone()).as_ref()
                         != Some(&text)
                     {
@@ -156,7 +158,7 @@ fn columns() -> usize {
 }
 
 fn with_preview(line: String, preview: Option<&[String]>) -> String {
-    let indent = |line| listing::fit(&format!("    | {line}"), columns()) + "\n";
+    let indent = |line| listing::fit_width(&format!("    | {line}"), columns()) + "\n";
     let preview = preview.unwrap_or_default().iter().map(indent);
     [line + "\n"].into_iter().chain(preview).collect()
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Command};
 use ptyhost_client::{Error, Result};
 
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -16,7 +16,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, mut definition: Command) -> Result<Code> {
+    pub fn run(self, mut definition: Command) -> Result<ExitCode> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut definition, "ptyhost", &mut script);
         print::bytes(&script).map(|()| 0)
@@ -30,7 +30,7 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self, definition: Command) -> Result<Code> {
+    pub fn run(self, definition: Command) -> Result<ExitCode> {
         let written = std::fs::create_dir_all(&self.directory)
             .and_then(|()| clap_mangen::generate_to(definition, &self.directory));
         written.map(|()| 0).map_err(|error| {

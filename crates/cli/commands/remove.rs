@@ -4,7 +4,7 @@ use clap::Args;
 use ptyhost_client::Result;
 
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -15,7 +15,7 @@ pub struct Rm {
 }
 
 impl Rm {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let mut removed = Vec::new();
         for session in &self.sessions {
             let session = context.find(session).await?;
@@ -29,7 +29,7 @@ impl Rm {
     }
 }
 
-pub async fn prune(context: &Context) -> Result<Code> {
+pub async fn prune(context: &Context) -> Result<ExitCode> {
     let removed = context.client.prune().await?;
     if context.json {
         print::json(

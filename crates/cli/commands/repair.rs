@@ -3,9 +3,9 @@
 use clap::Args;
 use ptyhost_client::{Liveness, Result, Session, Status};
 
-use crate::batch::{for_all, report_all};
+use crate::batch::{report_all, run_for_each};
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ fn outcome(status: &Status) -> String {
 }
 
 impl Repair {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         if let Some(session) = self.session {
             let status = repair(context.find(&session).await?).await?;
             return if context.json { print::json(&status) } else { print::line(outcome(&status)) }
@@ -40,6 +40,6 @@ impl Repair {
             matches!(status.liveness, Liveness::Responsive | Liveness::Unresponsive)
         });
         let sessions = all.into_iter().map(|status| context.client.session(status.id)).collect();
-        report_all(for_all(sessions, repair).await, context.json, outcome)
+        report_all(run_for_each(sessions, repair).await, context.json, outcome)
     }
 }

@@ -15,16 +15,16 @@ use ptyhost_client::{
 };
 use tokio::sync::Notify;
 
-use crate::args::options::Options;
+use crate::args::options::SessionOptions;
 use crate::attach::messages::Out;
-use crate::attach::terminal::{Left, Manner, attach_terminal};
+use crate::attach::terminal::{Outcome, Role, attach_terminal};
 use crate::context::Context;
-use crate::exit_code::{self, Code};
+use crate::exit_code::{self, ExitCode};
 use crate::output::ending::explain_end;
 use crate::output::print;
-use crate::output::stdout::Outlet;
+use crate::output::stdout::StdoutWriter;
 use crate::signals::Signals;
-use crate::stdin::inlet;
+use crate::stdin::read_on_thread;
 
 /// How long input waits for a host or a link that does not answer, before it is tried again.
 const INPUT_RETRY: Duration = Duration::from_secs(1);
@@ -41,11 +41,11 @@ pub struct Run {
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    options: Options,
+    options: SessionOptions,
 }
 
 impl Run {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let has_input = !std::io::stdin().is_terminal();
         // Where it can, the job gets stdin itself, which then needs nothing of this process.
         let (kind, forwards) = match (self.tty, has_input, context.client.is_remote()) {
@@ -59,31 +59,32 @@ impl Run {
             Spec { name: self.name, kind, await_reader: true, ..Spec::terminal(self.command) };
         let size = self.options.size;
         let spec = self.options.apply(spec, context)?;
-        let interacts = self.tty && !context.json && has_keyboard();
+        let uses_keyboard = self.tty && !context.json && has_keyboard();
         let mut signals =
             Signals::catch(&[Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP, Signal::SIGTERM])?;
-        let started = match interacts {
+        let started = match uses_keyboard {
             true => context.client.start_viewed(spec).await?,
             false => context.client.start_or_find(spec).await?,
         };
         let session = context.client.session(started.id);
-        let goes_on = |why: String| format!("{why}; the job goes on as session {}", session.id());
-        let input = match interacts {
+        let with_job_note =
+            |why: String| format!("{why}; the job goes on as session {}", session.id());
+        let input = match uses_keyboard {
             true => Input::Keyboard(size),
             false if forwards => Input::Forwarded,
             false => Input::None,
         };
-        let is_answered = self.tty && std::io::stdout().is_terminal();
-        let mut job = std::pin::pin!(attend(&session, input, context.json, is_answered));
+        let filters_queries = self.tty && std::io::stdout().is_terminal();
+        let mut job = std::pin::pin!(relay_job(&session, input, context.json, filters_queries));
         let signal = loop {
             let signal = tokio::select! {
                 ended = &mut job => match ended {
-                    Ok(Streamed { exit, has_gap }) => {
+                    Ok(OutputEnd { exit, has_gap }) => {
                         explain_end(&session, exit.as_deref());
                         return Ok(exit_code::after_gaps(exit_code::for_job(exit.as_deref()), has_gap));
                     }
-                    Err(Cut::Failed(error)) => return Err(error.code.because(goes_on(error.message))),
-                    Err(Cut::Left(signal)) => break signal,
+                    Err(EarlyExit::Failed(error)) => return Err(error.code.because(with_job_note(error.message))),
+                    Err(EarlyExit::Signal(signal)) => break signal,
                 },
                 signal = signals.next() => signal,
             };
@@ -97,7 +98,7 @@ impl Run {
                 break signal;
             }
         };
-        print::note(goes_on(format!("got {signal}")));
+        print::note(with_job_note(format!("got {signal}")));
         Ok(exit_code::for_signal(signal))
     }
 }
@@ -111,33 +112,34 @@ enum Input {
 }
 
 /// Why this command ends before its job does.
-enum Cut {
+enum EarlyExit {
     Failed(Error),
-    Left(Signal),
+    Signal(Signal),
 }
 
-/// Passes input in and output out until the job has ended. `is_answered` says that the host answers
+/// Passes input in and output out until the job has ended. `filters_queries` says that the host answers
 /// the job's queries, and stdout would do so too.
-async fn attend(
+async fn relay_job(
     session: &Session,
     input: Input,
     json: bool,
-    is_answered: bool,
-) -> std::result::Result<Streamed, Cut> {
+    filters_queries: bool,
+) -> std::result::Result<OutputEnd, EarlyExit> {
     let connected = Notify::new();
-    let output =
-        async { stream(session, json, is_answered, &connected).await.map_err(Cut::Failed) };
+    let output = async {
+        copy_output(session, json, filters_queries, &connected).await.map_err(EarlyExit::Failed)
+    };
     match input {
         Input::None => output.await,
         Input::Forwarded => tokio::select! {
             streamed = output => streamed,
-            Err(error) = forward_input(session) => Err(Cut::Failed(error)),
+            Err(error) = forward_input(session) => Err(EarlyExit::Failed(error)),
         },
         Input::Keyboard(size) => {
             let keyboard = async {
                 connected.notified().await;
-                match be_keyboard(session, size).await.map_err(Cut::Failed)? {
-                    Left::Signal(signal) => Err(Cut::Left(signal)),
+                match attach_keyboard(session, size).await.map_err(EarlyExit::Failed)? {
+                    Outcome::Signal(signal) => Err(EarlyExit::Signal(signal)),
                     _ => Ok(()),
                 }
             };
@@ -147,14 +149,13 @@ async fn attend(
     }
 }
 
-async fn be_keyboard(session: &Session, size: Option<Size>) -> Result<Left> {
+async fn attach_keyboard(session: &Session, size: Option<Size>) -> Result<Outcome> {
     if session.client().is_remote() {
         // The view needs a login of its own, which may ask for a password on this terminal.
         session.status().await?;
     }
-    let manner = Manner { key: None, is_creator: true, shows: false };
-    attach_terminal(session, ViewOptions { size, history: 0, ..ViewOptions::default() }, manner)
-        .await
+    let role = Role { key: None, is_creator: true, shows_output: false };
+    attach_terminal(session, ViewOptions { size, history: 0, ..ViewOptions::default() }, role).await
 }
 
 /// Whether stdin is a terminal that this command may read: in the background it would be stopped.
@@ -162,21 +163,21 @@ fn has_keyboard() -> bool {
     nix::unistd::tcgetpgrp(std::io::stdin()) == Ok(nix::unistd::getpgrp())
 }
 
-struct Streamed {
+struct OutputEnd {
     exit: Option<Box<Exit>>,
     has_gap: bool,
 }
 
-async fn stream(
+async fn copy_output(
     session: &Session,
     json: bool,
-    is_answered: bool,
+    filters_queries: bool,
     connected: &Notify,
-) -> Result<Streamed> {
-    let (mut filter, mut has_gap) = (is_answered.then(QueryFilter::default), false);
+) -> Result<OutputEnd> {
+    let (mut filter, mut has_gap) = (filters_queries.then(QueryFilter::default), false);
     let from = ReadFrom::Offset(Offset(0));
     let mut reader = session.read(ReadOptions { from, until: ReadUntil::Exit, lossless: true });
-    let (outlet, mut exit) = (Outlet::open(), None);
+    let (stdout, mut exit) = (StdoutWriter::open(), None);
     while exit.is_none() {
         let event = reader.next().await?;
         if let ReadEvent::Began(_) = event {
@@ -209,16 +210,16 @@ async fn stream(
                 last
             }
         };
-        if outlet.pieces.send(piece).await.is_err() {
+        if stdout.pieces.send(piece).await.is_err() {
             break;
         }
     }
-    outlet.close().await.map_err(|error| Error::failed("write to stdout", error))?;
-    Ok(Streamed { exit: exit.flatten(), has_gap })
+    stdout.close().await.map_err(|error| Error::failed("write to stdout", error))?;
+    Ok(OutputEnd { exit: exit.flatten(), has_gap })
 }
 
 async fn forward_input(session: &Session) -> Result<()> {
-    let mut pieces = inlet(|stdin| {
+    let mut pieces = read_on_thread(|stdin| {
         let mut piece = vec![0; 1 << 20];
         let read = stdin.read(&mut piece).ok().filter(|&read| read > 0)?;
         piece.truncate(read);

@@ -5,7 +5,7 @@ use ptyhost_client::Result;
 use ptyhost_client::protocol::ScreenOptions;
 
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -21,7 +21,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let options = ScreenOptions { history: self.history, ansi: self.ansi };
         let screen = context.find(&self.session).await?.screen(options).await?;
         if context.json { print::json(&screen) } else { print::bytes(screen.text.as_bytes()) }

@@ -9,7 +9,7 @@ use ptyhost_client::{Key, MAX_SEND, Result, Typed};
 
 use crate::args::parse;
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 use crate::stdin::read_stdin;
 
@@ -37,7 +37,7 @@ pub struct Send {
 }
 
 impl Send {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let Send { session, text, paste, key: keys, enter, eof, timeout } = self;
         let session = context.find(&session).await?;
         let text = match text {

@@ -4,7 +4,7 @@ use clap::Args;
 use ptyhost_client::Result;
 
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::print;
 
 #[derive(Args)]
@@ -17,7 +17,7 @@ pub struct Signal {
 }
 
 impl Signal {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let pids = context.find(&self.session).await?.signal(&self.signal).await?;
         if context.json {
             print::json(&serde_json::json!({ "pids": pids }))

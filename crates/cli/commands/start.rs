@@ -7,10 +7,10 @@ use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil};
 use ptyhost_client::{Liveness, Name, ReadEvent, Result, Spec, Status};
 use serde::Serialize;
 
-use crate::args::options::Options;
+use crate::args::options::SessionOptions;
 use crate::context::Context;
-use crate::exit_code::Code;
-use crate::output::ending::warn_of_peril;
+use crate::exit_code::ExitCode;
+use crate::output::ending::warn_if_at_risk;
 use crate::output::print;
 
 #[derive(Args)]
@@ -24,7 +24,7 @@ pub struct New {
     #[arg(last = true)]
     command: Vec<OsString>,
     #[command(flatten)]
-    options: Options,
+    options: SessionOptions,
 }
 
 #[derive(Args)]
@@ -32,11 +32,11 @@ pub struct Restart {
     /// The ended session's name or id
     session: String,
     #[command(flatten)]
-    options: Options,
+    options: SessionOptions,
 }
 
 impl New {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let spec =
             Spec { name: self.name, if_absent: self.if_absent, ..Spec::terminal(self.command) };
         start(self.options.apply(spec, context)?, context).await
@@ -44,15 +44,15 @@ impl New {
 }
 
 impl Restart {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let spec = context.find(&self.session).await?.respec().await?;
         start(self.options.apply(spec, context)?, context).await
     }
 }
 
-async fn start(spec: Spec, context: &Context) -> Result<Code> {
+async fn start(spec: Spec, context: &Context) -> Result<ExitCode> {
     #[derive(Serialize)]
-    struct Printed {
+    struct StartedJson {
         #[serde(flatten)]
         status: Status,
         created: bool,
@@ -69,12 +69,12 @@ async fn start(spec: Spec, context: &Context) -> Result<Code> {
             let mut reader = session.read(nothing);
             while !matches!(reader.next().await?, ReadEvent::End(_)) {}
         }
-        print::json(&Printed { status, created: started.created })?;
+        print::json(&StartedJson { status, created: started.created })?;
     } else {
         print::line(started.id)?;
     }
     if started.created {
-        warn_of_peril(&session).await;
+        warn_if_at_risk(&session).await;
     }
     Ok(0)
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use ptyhost_client::Result;
 
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::{listing, print};
 
 #[derive(Args)]
@@ -14,13 +14,14 @@ pub struct Status {
 }
 
 impl Status {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let status = context.find_or_own(self.session.as_deref()).await?.status().await?;
         if context.json {
             print::json(&status)?;
         } else {
             print::bytes(
-                (listing::table(&listing::facts(&status), usize::MAX).join("\n") + "\n").as_bytes(),
+                (listing::table(&listing::status_rows(&status), usize::MAX).join("\n") + "\n")
+                    .as_bytes(),
             )?;
         }
         Ok(0)

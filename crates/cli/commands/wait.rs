@@ -8,8 +8,8 @@ use ptyhost_client::{Conditions, Offset, Pattern, Result};
 
 use crate::args::parse;
 use crate::context::Context;
-use crate::exit_code::{self, Code};
-use crate::output::ending::{ending, explain_end};
+use crate::exit_code::{self, ExitCode};
+use crate::output::ending::{describe_end, explain_end};
 use crate::output::print;
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ impl Wait {
         self.pattern.is_none() && self.conditions() == Conditions::default()
     }
 
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let pattern = self.pattern.as_deref().map(Pattern::new).transpose()?;
         let session = context.find(&self.session).await?;
         let wait = ptyhost_client::Wait {
@@ -69,9 +69,11 @@ impl Wait {
         match waited.reason {
             _ if context.json => print::json(&waited)?,
             WaitReason::Exit if self.is_plain() => explain_end(&session, exit),
-            WaitReason::Exit => {
-                print::note(format_args!("session {} ended first: {}", session.id(), ending(exit)))
-            }
+            WaitReason::Exit => print::note(format_args!(
+                "session {} ended first: {}",
+                session.id(),
+                describe_end(exit)
+            )),
             WaitReason::Timeout => {
                 print::note(format_args!("timed out; session {} goes on", session.id()))
             }

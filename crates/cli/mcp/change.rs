@@ -9,10 +9,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::reply::{Reply, status_reply};
-use super::tool::{Server, Tool};
-use super::values::{Budget, Time, named};
+use super::tool::{Tool, ToolContext};
+use super::values::{DurationArg, OutputLimit, check_argument};
 use crate::args::parse;
-use crate::stop::stop;
+use crate::stop::stop_session;
 
 /// Run a script in a persistent shell (bash, else sh), and get its exact output, with stderr, and
 /// its exit code. Directory, variables and functions carry over to the next script. It has no
@@ -29,9 +29,9 @@ pub struct Exec {
     /// A script with this id runs only once; a later call gives its result.
     id: Option<String>,
     /// How long to wait, such as "500ms" or "2m". Default: 30s.
-    timeout: Option<Time>,
+    timeout: Option<DurationArg>,
     /// Longer output is cut in the middle. Default: 16384 bytes.
-    max_output: Option<Budget>,
+    max_output: Option<OutputLimit>,
     /// Abandon the running script, and keep the shell.
     #[serde(default)]
     cancel: bool,
@@ -40,10 +40,10 @@ pub struct Exec {
 impl Tool for Exec {
     const NAME: &str = "exec";
 
-    async fn call(self, server: &Server) -> Result<Reply> {
-        let mut id = self.id.map(|id| named("id", id.parse())).transpose()?;
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
+        let mut id = self.id.map(|id| check_argument("id", id.parse())).transpose()?;
         match (self.cancel, &self.script, &id) {
-            (true, None, None) => match server.find(&self.session).await?.cancel_script().await? {
+            (true, None, None) => match context.find(&self.session).await?.cancel_script().await? {
                 Some(script) => id = Some(script.id),
                 None => return Ok(Reply::new(&json!({})).note(Some("no script is running"))),
             },
@@ -51,10 +51,10 @@ impl Tool for Exec {
             (false, None, None) => return Err(Error::usage("give a script, an id or cancel")),
             (false, ..) => {}
         }
-        let (timeout, shell) = (Time::or_default(self.timeout), server.defaults.clone());
+        let (timeout, shell) = (DurationArg::or_default(self.timeout), context.defaults.clone());
         let exec = ptyhost_client::Exec { script: self.script, id, timeout, shell };
-        let execution = server.client.exec(self.session.trim(), exec).await?;
-        let result = execution.collect(Budget::or_default(self.max_output)).await?;
+        let execution = context.client.exec(self.session.trim(), exec).await?;
+        let result = execution.collect(OutputLimit::or_default(self.max_output)).await?;
         let mut reply = Reply::new(&result).note(result.omission());
         if result.omitted_bytes > 0 {
             let (head, tail) = result.output.split_at(result.cut_at);
@@ -97,7 +97,7 @@ pub struct Start {
     /// The terminal's size. Default: "120x40".
     size: Option<String>,
     /// Stop it this long after its start, such as "10m". Default: never.
-    kill_after: Option<Time>,
+    kill_after: Option<DurationArg>,
     /// If a running session has the name, give that one instead of failing.
     #[serde(default)]
     if_absent: bool,
@@ -106,9 +106,9 @@ pub struct Start {
 impl Tool for Start {
     const NAME: &str = "start";
 
-    async fn call(self, server: &Server) -> Result<Reply> {
-        let mut spec = Spec { if_absent: self.if_absent, ..server.defaults.clone() };
-        spec.name = Some(named("session", self.session.trim().parse())?);
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
+        let mut spec = Spec { if_absent: self.if_absent, ..context.defaults.clone() };
+        spec.name = Some(check_argument("session", self.session.trim().parse())?);
         spec.command =
             self.command.iter().flat_map(|line| ["sh", "-c", line]).map(Into::into).collect();
         spec.kind = match self.tty {
@@ -116,15 +116,18 @@ impl Tool for Start {
             Some(false) => Kind::Background(Stdin::Pipe),
             None => spec.kind,
         };
-        spec.size =
-            self.size.map(|size| named("size", parse::size(&size))).transpose()?.or(spec.size);
+        spec.size = self
+            .size
+            .map(|size| check_argument("size", parse::size(&size)))
+            .transpose()?
+            .or(spec.size);
         spec.cwd = self.cwd.map(Into::into).or(spec.cwd);
         spec.env.extend(self.env.into_iter().map(|(key, value)| (key.into(), Some(value.into()))));
         spec.labels.extend(self.labels);
         spec.rules.kill_after_ms =
             self.kill_after.map(|time| time.0.into()).or(spec.rules.kill_after_ms);
-        let started = server.client.start_or_find(spec).await?;
-        let peril = server.client.session(started.id.clone()).peril().await.ok().flatten();
+        let started = context.client.start_or_find(spec).await?;
+        let peril = context.client.session(started.id.clone()).peril().await.ok().flatten();
         Ok(Reply::new(&started).note(peril.map(|peril| peril.to_string())))
     }
 }
@@ -152,21 +155,22 @@ pub struct Send {
     #[serde(default)]
     eof: bool,
     /// Give up if the program has not taken it all by then. Default: 30s.
-    timeout: Option<Time>,
+    timeout: Option<DurationArg>,
 }
 
 impl Tool for Send {
     const NAME: &str = "send";
 
-    async fn call(self, server: &Server) -> Result<Reply> {
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
         let Send { session, text, paste, keys, enter, eof, timeout } = self;
         if text.is_empty() && keys.is_empty() && !enter && !eof {
             return Err(Error::usage("give text, keys, enter or eof"));
         }
-        let keys = keys.iter().map(|key| named("keys", key.parse())).collect::<Result<_>>()?;
-        let timeout = Time::or_default(timeout);
+        let keys =
+            keys.iter().map(|key| check_argument("keys", key.parse())).collect::<Result<_>>()?;
+        let timeout = DurationArg::or_default(timeout);
         let typed = Typed { text: text.into(), paste, keys, enter, eof, timeout };
-        Ok(Reply::new(&json!({ "offset": server.find(&session).await?.send(typed).await? })))
+        Ok(Reply::new(&json!({ "offset": context.find(&session).await?.send(typed).await? })))
     }
 }
 
@@ -181,7 +185,7 @@ pub struct Kill {
     #[serde(default)]
     if_idle: bool,
     /// How long processes get to end before they are killed. Default: "3s".
-    grace: Option<Time>,
+    grace: Option<DurationArg>,
     /// Why, for the record.
     reason: Option<String>,
 }
@@ -189,10 +193,10 @@ pub struct Kill {
 impl Tool for Kill {
     const NAME: &str = "kill";
 
-    async fn call(self, server: &Server) -> Result<Reply> {
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
         let mut request =
             StopRequest { if_idle: self.if_idle, reason: self.reason, ..StopRequest::default() };
         request.grace = self.grace.map_or(request.grace, |time| time.0.into());
-        Ok(status_reply(&stop(server.find(&self.session).await?, request).await?))
+        Ok(status_reply(&stop_session(context.find(&self.session).await?, request).await?))
     }
 }

@@ -20,12 +20,12 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 
 use self::reply::Reply;
-use self::tool::{Server, Tool};
-use crate::args::options::Options;
+use self::tool::{Tool, ToolContext};
+use crate::args::options::SessionOptions;
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::output::listing;
-use crate::output::stdout::Outlet;
+use crate::output::stdout::StdoutWriter;
 
 const INSTRUCTIONS: &str = "\
 Shells and terminals that outlive this server. Use exec for commands that finish by themselves. \
@@ -37,15 +37,15 @@ bytes. A reply's `note` says what was left out and how to get it.";
 pub struct Mcp {
     /// For every session that the tools make.
     #[command(flatten)]
-    options: Options,
+    options: SessionOptions,
 }
 
 impl Mcp {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let defaults = self.options.apply(Spec::default(), context)?;
-        let (server, outlet) =
-            (Server { client: context.client.clone(), defaults }, Outlet::open());
-        let served = match server.serve(transport::Stdio::open(&outlet)).await {
+        let (server, stdout) =
+            (ToolContext { client: context.client.clone(), defaults }, StdoutWriter::open());
+        let served = match server.serve(transport::Stdio::open(&stdout)).await {
             Ok(service) => {
                 service.waiting().await.map(drop).map_err(|error| Error::failed("serve", error))
             }
@@ -53,7 +53,7 @@ impl Mcp {
             Err(error) => Err(Error::failed("begin to serve", error)),
         };
         // A client that has gone needs no more replies.
-        let _ = outlet.close().await;
+        let _ = stdout.close().await;
         served.map(|()| 0)
     }
 }
@@ -67,10 +67,10 @@ fn describe<T: Tool>() -> rmcp::model::Tool {
         .with_annotations(ToolAnnotations::new().read_only(T::READ_ONLY))
 }
 
-async fn call<T: Tool>(arguments: JsonObject, server: &Server) -> Result<Reply> {
+async fn call<T: Tool>(arguments: JsonObject, context: &ToolContext) -> Result<Reply> {
     let tool: T = serde_path_to_error::deserialize(serde_json::Value::Object(arguments))
         .map_err(|error| Error::usage(format!("bad arguments for {}: {error}", T::NAME)))?;
-    tool.call(server).await
+    tool.call(context).await
 }
 
 macro_rules! tools {
@@ -80,9 +80,9 @@ macro_rules! tools {
         }
 
         /// `None` if no tool has the name.
-        async fn dispatch(name: &str, arguments: JsonObject, server: &Server) -> Option<Result<Reply>> {
+        async fn dispatch(name: &str, arguments: JsonObject, context: &ToolContext) -> Option<Result<Reply>> {
             match name {
-                $(<$tool>::NAME => Some(Box::pin(call::<$tool>(arguments, server)).await),)+
+                $(<$tool>::NAME => Some(Box::pin(call::<$tool>(arguments, context)).await),)+
                 _ => None,
             }
         }
@@ -101,7 +101,7 @@ tools!(
     change::Kill
 );
 
-impl ServerHandler for Server {
+impl ServerHandler for ToolContext {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("ptyhost", env!("CARGO_PKG_VERSION")))
@@ -130,7 +130,7 @@ impl ServerHandler for Server {
                 Ok(CallToolResult::structured_error(reply.into()).into())
             }
             None => {
-                let name = listing::fit(&request.name, 100);
+                let name = listing::fit_width(&request.name, 100);
                 Err(ErrorData::invalid_params(format!("no tool is named {name}"), None))
             }
         }

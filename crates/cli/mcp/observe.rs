@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::reply::{Reply, status_reply};
-use super::tool::{Server, Tool};
-use super::values::{Budget, Time};
+use super::tool::{Tool, ToolContext};
+use super::values::{DurationArg, OutputLimit};
 use crate::output::{listing, print};
 
 /// How many sessions one list holds, and how many columns of each one's command and detail.
@@ -39,26 +39,26 @@ pub struct Wait {
     #[serde(default)]
     idle: bool,
     /// There has been no output or input for this long, such as "2s".
-    quiet: Option<Time>,
+    quiet: Option<DurationArg>,
     /// This port accepts connections on loopback.
     port: Option<NonZeroU16>,
     /// Such as "500ms" or "2m". Default: 30s.
-    timeout: Option<Time>,
+    timeout: Option<DurationArg>,
 }
 
 impl Tool for Wait {
     const NAME: &str = "wait";
     const READ_ONLY: bool = true;
 
-    async fn call(self, server: &Server) -> Result<Reply> {
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
         let (quiet, port) = (self.quiet.map(|time| time.0.into()), self.port.map(Into::into));
         let wait = ptyhost_client::Wait {
             pattern: self.pattern.as_deref().map(Pattern::new).transpose()?,
             from: self.from.map(Offset),
             conditions: Conditions { idle: self.idle, input: self.input, quiet, port },
-            timeout: Time::or_default(self.timeout),
+            timeout: DurationArg::or_default(self.timeout),
         };
-        let waited = server.find(&self.session).await?.wait(wait).await?;
+        let waited = context.find(&self.session).await?.wait(wait).await?;
         let timed_out = waited.reason == WaitReason::Timeout;
         Ok(Reply::bounded(&waited, "logs has the whole line, and status the whole exit")
             .note(timed_out.then_some("the job goes on; screen and status show what it is doing")))
@@ -77,16 +77,16 @@ pub struct Logs {
     /// Only this many lines from the end.
     tail: Option<usize>,
     /// Stop after this much. Default: 16384.
-    max_bytes: Option<Budget>,
+    max_bytes: Option<OutputLimit>,
 }
 
 impl Tool for Logs {
     const NAME: &str = "logs";
     const READ_ONLY: bool = true;
 
-    async fn call(self, server: &Server) -> Result<Reply> {
-        let session = server.find(&self.session).await?;
-        let (from, most) = (self.from.map(Offset), Budget::or_default(self.max_bytes));
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
+        let session = context.find(&self.session).await?;
+        let (from, most) = (self.from.map(Offset), OutputLimit::or_default(self.max_bytes));
         let mut bytes = most;
         // Text can be longer than its bytes: a cursor movement becomes spaces.
         let page = loop {
@@ -125,17 +125,17 @@ pub struct Screen {
     #[serde(default)]
     ansi: bool,
     /// Longer text loses its first lines. Default: 16384.
-    max_bytes: Option<Budget>,
+    max_bytes: Option<OutputLimit>,
 }
 
 impl Tool for Screen {
     const NAME: &str = "screen";
     const READ_ONLY: bool = true;
 
-    async fn call(self, server: &Server) -> Result<Reply> {
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
         let options = ScreenOptions { history: self.history, ansi: self.ansi };
-        let mut screen = server.find(&self.session).await?.screen(options).await?;
-        let (whole, most) = (screen.text.len(), Budget::or_default(self.max_bytes) as usize);
+        let mut screen = context.find(&self.session).await?.screen(options).await?;
+        let (whole, most) = (screen.text.len(), OutputLimit::or_default(self.max_bytes) as usize);
         let (mut lines, mut cut) = (0, 0);
         for line in screen.text.split_inclusive('\n') {
             if whole - cut > most {
@@ -168,13 +168,13 @@ impl Tool for List {
     const NAME: &str = "list";
     const READ_ONLY: bool = true;
 
-    async fn call(self, server: &Server) -> Result<Reply> {
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
         let only = match &self.session {
-            Some(session) => Some(server.find(session).await?.id().clone()),
+            Some(session) => Some(context.find(session).await?.id().clone()),
             None => None,
         };
         let options = ListOptions { only, labels: self.labels, preview: 0 };
-        let summaries = server.client.summaries(options).await?;
+        let summaries = context.client.summaries(options).await?;
         let mut all: Vec<_> = summaries.iter().map(|summary| &summary.status).collect();
         all.sort_by_key(|status| (status.state != State::Running, Reverse(status.created_at)));
         let row = |status: &&ptyhost_client::Status| {
@@ -185,8 +185,8 @@ impl Tool for List {
                 "liveness": status.liveness,
                 "activity": status.activity,
                 "script_shell": status.script_shell,
-                "command": listing::fit(&listing::command_line(status), LIST_COLUMNS),
-                "detail": listing::fit(&listing::detail(status), LIST_COLUMNS),
+                "command": listing::fit_width(&listing::command_line(status), LIST_COLUMNS),
+                "detail": listing::fit_width(&listing::detail(status), LIST_COLUMNS),
             })
         };
         let sessions: Vec<_> = all.iter().skip(self.skip).take(LIST_PAGE).map(row).collect();
@@ -210,7 +210,7 @@ impl Tool for Status {
     const NAME: &str = "status";
     const READ_ONLY: bool = true;
 
-    async fn call(self, server: &Server) -> Result<Reply> {
-        Ok(status_reply(&server.find(&self.session).await?.status().await?))
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
+        Ok(status_reply(&context.find(&self.session).await?.status().await?))
     }
 }

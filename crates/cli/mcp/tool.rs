@@ -6,13 +6,13 @@ use serde::de::DeserializeOwned;
 
 use super::reply::Reply;
 
-pub struct Server {
+pub struct ToolContext {
     pub client: Client,
     /// What every new session begins from.
     pub defaults: Spec,
 }
 
-impl Server {
+impl ToolContext {
     pub async fn find(&self, session: &str) -> Result<Session> {
         self.client.find(session.trim()).await
     }
@@ -23,5 +23,5 @@ pub trait Tool: DeserializeOwned + JsonSchema + 'static {
     const NAME: &str;
     const READ_ONLY: bool = false;
 
-    async fn call(self, server: &Server) -> Result<Reply>;
+    async fn call(self, context: &ToolContext) -> Result<Reply>;
 }

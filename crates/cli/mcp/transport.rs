@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::output::print::json_line;
-use crate::output::stdout::Outlet;
-use crate::stdin::{bounded_line, inlet};
+use crate::output::stdout::StdoutWriter;
+use crate::stdin::{bounded_line, read_on_thread};
 
 /// The most bytes of one message from the client.
 const MAX_MESSAGE: u64 = 16 << 20;
@@ -23,10 +23,10 @@ pub struct Stdio {
 }
 
 impl Stdio {
-    pub fn open(outlet: &Outlet) -> Stdio {
-        // Weak, or a thread that is blocked on stdin would keep the outlet open.
-        let refusals = outlet.pieces.downgrade();
-        let received = inlet(move |stdin| {
+    pub fn open(stdout: &StdoutWriter) -> Stdio {
+        // Weak, or a thread that is blocked on stdin would keep the writer open.
+        let refusals = stdout.pieces.downgrade();
+        let received = read_on_thread(move |stdin| {
             loop {
                 match parse(bounded_line(stdin, MAX_MESSAGE)?) {
                     Ok(Some(message)) => return Some(message),
@@ -38,7 +38,7 @@ impl Stdio {
                 }
             }
         });
-        Stdio { received, replies: outlet.pieces.clone() }
+        Stdio { received, replies: stdout.pieces.clone() }
     }
 }
 

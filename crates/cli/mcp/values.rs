@@ -18,47 +18,47 @@ const MAX_OUTPUT: u64 = 1 << 20;
 /// A duration such as `"500ms"`, or a number of seconds.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Time(pub Duration);
+pub struct DurationArg(pub Duration);
 
-impl Time {
-    pub fn or_default(timeout: Option<Time>) -> Option<Duration> {
+impl DurationArg {
+    pub fn or_default(timeout: Option<DurationArg>) -> Option<Duration> {
         Some(timeout.map_or(DEFAULT_TIMEOUT, |time| time.0))
     }
 }
 
-impl TryFrom<Value> for Time {
+impl TryFrom<Value> for DurationArg {
     type Error = String;
 
-    fn try_from(value: Value) -> Result<Time, String> {
-        let text = spelling(value);
+    fn try_from(value: Value) -> Result<DurationArg, String> {
+        let text = as_text(value);
         let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
-        seconds.map_or_else(|| parse::duration(&text), Ok).map(Time)
+        seconds.map_or_else(|| parse::duration(&text), Ok).map(DurationArg)
     }
 }
 
 /// How many bytes of output a reply may hold.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Budget(u64);
+pub struct OutputLimit(u64);
 
-impl Budget {
-    pub fn or_default(budget: Option<Budget>) -> u64 {
-        budget.map_or(DEFAULT_OUTPUT, |budget| budget.0)
+impl OutputLimit {
+    pub fn or_default(limit: Option<OutputLimit>) -> u64 {
+        limit.map_or(DEFAULT_OUTPUT, |limit| limit.0)
     }
 }
 
-impl TryFrom<Value> for Budget {
+impl TryFrom<Value> for OutputLimit {
     type Error = String;
 
-    fn try_from(value: Value) -> Result<Budget, String> {
-        match parse::bytes(&spelling(value))? {
-            bytes @ ..=MAX_OUTPUT => Ok(Budget(bytes)),
+    fn try_from(value: Value) -> Result<OutputLimit, String> {
+        match parse::bytes(&as_text(value))? {
+            bytes @ ..=MAX_OUTPUT => Ok(OutputLimit(bytes)),
             bytes => Err(format!("{bytes} is over a reply's limit of {MAX_OUTPUT} bytes")),
         }
     }
 }
 
-fn spelling(value: Value) -> String {
+fn as_text(value: Value) -> String {
     match value {
         Value::String(text) => text,
         other => other.to_string(),
@@ -84,11 +84,11 @@ macro_rules! schema {
     };
 }
 
-schema!(Time, { "type": "string" });
-schema!(Budget, { "type": "integer", "minimum": 0, "maximum": MAX_OUTPUT });
+schema!(DurationArg, { "type": "string" });
+schema!(OutputLimit, { "type": "integer", "minimum": 0, "maximum": MAX_OUTPUT });
 
 /// Reads an argument with a parser of the command line's, and names it if that fails.
-pub fn named<T, E: std::fmt::Display>(
+pub fn check_argument<T, E: std::fmt::Display>(
     name: &str,
     parsed: Result<T, E>,
 ) -> ptyhost_client::Result<T> {

@@ -6,7 +6,7 @@ use ptyhost_client::{Exit, Session};
 use super::{listing, print};
 
 /// How a session ended, in words.
-pub fn ending(exit: Option<&Exit>) -> String {
+pub fn describe_end(exit: Option<&Exit>) -> String {
     exit.map_or_else(|| format!("lost: {}", listing::VANISHED), Exit::to_string)
 }
 
@@ -15,12 +15,12 @@ pub fn explain_end(session: &Session, exit: Option<&Exit>) {
     if !exit.is_some_and(|exit| {
         matches!(exit.cause, Cause::Exited | Cause::Signalled) && exit.shell_code().is_some()
     }) {
-        print::note(format_args!("session {}: {}", session.id(), ending(exit)));
+        print::note(format_args!("session {}: {}", session.id(), describe_end(exit)));
     }
 }
 
 /// Says on stderr what will end a new session though nobody asks.
-pub async fn warn_of_peril(session: &Session) {
+pub async fn warn_if_at_risk(session: &Session) {
     if let Ok(Some(peril)) = session.peril().await {
         print::note(peril);
     }

@@ -8,13 +8,13 @@ use ptyhost_client::protocol::{
 use ptyhost_client::{Liveness, State, Status};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::print::safe;
+use super::print::escape;
 
 /// All that is known of how a lost session ended.
 pub const VANISHED: &str = "its host vanished without a record of the end";
 
 /// A length of time in its largest unit.
-pub fn brief(time: impl Into<Duration>) -> String {
+pub fn short_duration(time: impl Into<Duration>) -> String {
     let seconds = time.into().as_secs();
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (size, unit) = units.into_iter().find(|&(size, _)| seconds >= size).unwrap_or((1, 's'));
@@ -96,9 +96,9 @@ pub fn command_line(status: &Status) -> String {
     status.command.iter().take(shown).map(quote).collect::<Vec<_>>().join(" ")
 }
 
-/// Text made safe, and cut to this many columns.
-pub fn fit(text: &str, columns: usize) -> String {
-    let text = safe(text);
+/// The text, escaped and cut to this many columns.
+pub fn fit_width(text: &str, columns: usize) -> String {
+    let text = escape(text);
     if text.width() <= columns {
         return text.into_owned();
     }
@@ -124,9 +124,9 @@ pub fn cells(status: &Status) -> Vec<String> {
         status.name.as_ref().map_or("-", |name| name.as_str()).to_owned(),
         status.id.to_string(),
         state_word(status),
-        if answers { brief(status.quiet_ms) } else { "-".to_owned() },
-        brief(age(status.created_at)),
-        fit(&command_line(status), COMMAND_COLUMNS),
+        if answers { short_duration(status.quiet_ms) } else { "-".to_owned() },
+        short_duration(age(status.created_at)),
+        fit_width(&command_line(status), COMMAND_COLUMNS),
         detail(status),
     ]
 }
@@ -137,7 +137,7 @@ pub fn sessions(mut rows: Vec<Vec<String>>, columns: usize) -> Vec<String> {
     for cell in
         rows.iter_mut().flat_map(|row| row.split_last_mut().map_or(&mut [][..], |(_, rest)| rest))
     {
-        *cell = fit(cell, (columns / 4).max(MIN_CELL_COLUMNS));
+        *cell = fit_width(cell, (columns / 4).max(MIN_CELL_COLUMNS));
     }
     for spare in ["COMMAND", "AGE", "QUIET"] {
         if room(&widths(&rows), columns) < DETAIL_COLUMNS
@@ -153,7 +153,7 @@ pub fn sessions(mut rows: Vec<Vec<String>>, columns: usize) -> Vec<String> {
 fn widths(rows: &[Vec<String>]) -> Vec<usize> {
     let count = rows.first().map_or(0, Vec::len);
     let width =
-        |column: usize| rows.iter().map(|row| safe(&row[column]).width()).max().unwrap_or(0);
+        |column: usize| rows.iter().map(|row| escape(&row[column]).width()).max().unwrap_or(0);
     (0..count.saturating_sub(1)).map(width).collect()
 }
 
@@ -168,11 +168,11 @@ pub fn table(rows: &[Vec<String>], columns: usize) -> Vec<String> {
     let left = room(&widths, columns);
     let line = |row: &Vec<String>| {
         let padded = row.iter().zip(&widths).map(|(cell, width)| {
-            let cell = safe(cell);
+            let cell = escape(cell);
             format!("{cell}{}", " ".repeat(width + 2 - cell.width()))
         });
         padded
-            .chain(row.last().map(|last| fit(last, left)))
+            .chain(row.last().map(|last| fit_width(last, left)))
             .collect::<String>()
             .trim_end()
             .to_owned()
@@ -181,7 +181,7 @@ pub fn table(rows: &[Vec<String>], columns: usize) -> Vec<String> {
 }
 
 /// All that is known of a session, a fact a row.
-pub fn facts(status: &Status) -> Vec<Vec<String>> {
+pub fn status_rows(status: &Status) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
     let mut add = |name: &str, value: Option<String>| {
         rows.extend(value.map(|value| vec![name.to_owned(), value]))
@@ -232,7 +232,11 @@ pub fn facts(status: &Status) -> Vec<Vec<String>> {
     let kept = if status.recording == Recording::Disk { "" } else { ", kept in memory only" };
     add(
         "output",
-        Some(format!("{} bytes, quiet for {}{kept}", status.output_bytes, brief(status.quiet_ms))),
+        Some(format!(
+            "{} bytes, quiet for {}{kept}",
+            status.output_bytes,
+            short_duration(status.quiet_ms)
+        )),
     );
     add("repaints", Some(status.repaints.to_string()));
     for viewer in &status.clients {
@@ -241,9 +245,9 @@ pub fn facts(status: &Status) -> Vec<Vec<String>> {
     }
     add(
         "started at",
-        Some(format!("{} ({} ago)", status.created_at, brief(age(status.created_at)))),
+        Some(format!("{} ({} ago)", status.created_at, short_duration(age(status.created_at)))),
     );
-    add("ended at", status.ended_at.map(|at| format!("{at} ({} ago)", brief(age(at)))));
+    add("ended at", status.ended_at.map(|at| format!("{at} ({} ago)", short_duration(age(at)))));
     let processes = format!(
         "keeper {}, server {} ({})",
         pid(status.keeper_pid),

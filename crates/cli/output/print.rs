@@ -38,15 +38,16 @@ pub fn bytes(bytes: &[u8]) -> Result<()> {
 
 /// Prints one line, in which users' text stays text.
 pub fn line(text: impl Display) -> Result<()> {
-    bytes(format!("{}\n", safe(&text.to_string())).as_bytes())
+    bytes(format!("{}\n", escape(&text.to_string())).as_bytes())
 }
 
 /// A value as one line of JSON. JSON itself escapes only the 7-bit controls; a terminal acts on
 /// the 8-bit ones too, and some line readers split at U+2028.
 pub fn json_line(value: &impl Serialize) -> Vec<u8> {
     let mut text = serde_json::to_string(value).expect("every key is a string");
-    if (!text.is_ascii() || text.contains('\x7f')) && text.contains(acts) {
-        let escape = |c| if acts(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    if (!text.is_ascii() || text.contains('\x7f')) && text.contains(needs_escape) {
+        let escape =
+            |c| if needs_escape(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
         text = text.chars().map(escape).collect();
     }
     text.push('\n');
@@ -59,7 +60,7 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 /// Tells the person, on stderr.
 pub fn note(text: impl Display) {
-    let _ = write_all(io::stderr(), format!("ptyhost: {}\n", safe(&text.to_string())).as_bytes());
+    let _ = write_all(io::stderr(), format!("ptyhost: {}\n", escape(&text.to_string())).as_bytes());
 }
 
 pub fn gap(gap: Gap) {
@@ -77,16 +78,16 @@ pub fn failure(error: &Error, as_json: bool) {
 }
 
 /// Whether a terminal would act on it, or it would break or reorder a line.
-fn acts(c: char) -> bool {
+fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Text in which all such characters are escaped.
-pub fn safe(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts) {
+pub fn escape(text: &str) -> Cow<'_, str> {
+    if !text.contains(needs_escape) {
         return text.into();
     }
     text.chars()
-        .map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| if needs_escape(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect()
 }

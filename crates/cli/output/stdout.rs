@@ -10,27 +10,27 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::{mpsc, oneshot};
 
 use super::print;
-use crate::exit_code::{self, Code};
+use crate::exit_code::{self, ExitCode};
 
 /// How many pieces wait to be written.
 const QUEUE: usize = 4;
 
 /// Stdout.
-pub struct Outlet {
+pub struct StdoutWriter {
     /// Closed once a write has failed.
     pub pieces: mpsc::Sender<Bytes>,
     result: oneshot::Receiver<io::Result<()>>,
 }
 
-impl Outlet {
-    pub fn open() -> Outlet {
+impl StdoutWriter {
+    pub fn open() -> StdoutWriter {
         let (pieces, mut queue) = mpsc::channel::<Bytes>(QUEUE);
         let (finished, result) = oneshot::channel();
         std::thread::spawn(move || {
             let mut all = std::iter::from_fn(|| queue.blocking_recv());
             let _ = finished.send(all.try_for_each(|piece| print::write_all(io::stdout(), &piece)));
         });
-        Outlet { pieces, result }
+        StdoutWriter { pieces, result }
     }
 
     /// Waits until all has been written, or gives why it was not.
@@ -59,9 +59,9 @@ pub async fn reader_gone() {
 }
 
 /// Runs a command that follows something, until it ends or its reader goes.
-pub async fn while_read(
-    stream: impl Future<Output = ptyhost_client::Result<Code>>,
-) -> ptyhost_client::Result<Code> {
+pub async fn until_reader_gone(
+    stream: impl Future<Output = ptyhost_client::Result<ExitCode>>,
+) -> ptyhost_client::Result<ExitCode> {
     tokio::select! {
         code = stream => code,
         () = reader_gone() => Ok(exit_code::BROKEN_PIPE),

@@ -8,16 +8,16 @@ use ptyhost_client::{FleetEvent, Liveness, Offset, Result, SessionId, State, Sta
 use crate::output::listing;
 
 /// A machine's index, and a session on it.
-pub type Key = (usize, SessionId);
+pub type RowId = (usize, SessionId);
 
 pub struct Row {
     pub status: Status,
-    heard: Instant,
+    received_at: Instant,
 }
 
 impl Row {
     pub fn quiet(&self) -> Duration {
-        Duration::from(self.status.quiet_ms) + self.heard.elapsed()
+        Duration::from(self.status.quiet_ms) + self.received_at.elapsed()
     }
 
     /// What needs a person comes first, and what has ended last.
@@ -36,17 +36,17 @@ pub enum Mode {
     Browsing,
     Filtering,
     /// Asking whether to kill this session, wherever the selection may move meanwhile.
-    Confirming(Key),
+    Confirming(RowId),
 }
 
 pub enum Action {
     Quit,
-    Attach(Key),
-    Kill(Key),
+    Attach(RowId),
+    Kill(RowId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Press {
+pub enum KeyPress {
     Move(isize),
     Enter,
     Escape,
@@ -57,7 +57,7 @@ pub enum Press {
 
 pub struct Board {
     pub machines: Vec<Option<String>>,
-    pub rows: HashMap<Key, Row>,
+    pub rows: HashMap<RowId, Row>,
     pub filter: String,
     pub mode: Mode,
     pub message: Option<String>,
@@ -65,18 +65,18 @@ pub struct Board {
     pub failures: Vec<String>,
     /// How many machines have given all of their sessions.
     synced: usize,
-    pub preview: Option<(Key, Vec<String>)>,
+    pub preview: Option<(RowId, Vec<String>)>,
     /// The first row on screen.
     pub scroll: usize,
     /// The rows that pass the filter, in order; `None` after a change.
-    order: Option<Vec<Key>>,
+    order: Option<Vec<RowId>>,
     /// `None` until the user has chosen, which means the first row.
-    chosen: Option<Key>,
-    previewed: Option<(Key, Offset, u16, Liveness)>,
+    chosen: Option<RowId>,
+    previewed: Option<(RowId, Offset, u16, Liveness)>,
 }
 
 /// The keys in what a terminal sent. Sequences that mean nothing here are dropped whole.
-pub fn keys(bytes: &[u8]) -> Vec<Press> {
+pub fn parse_keys(bytes: &[u8]) -> Vec<KeyPress> {
     const PAGE: isize = 10;
     let text = String::from_utf8_lossy(bytes);
     let (mut chars, mut keys) = (text.chars().peekable(), Vec::new());
@@ -86,21 +86,21 @@ pub fn keys(bytes: &[u8]) -> Vec<Press> {
                 let parameters: String =
                     std::iter::from_fn(|| chars.next_if(|c| ('0'..='?').contains(c))).collect();
                 match (parameters.as_str(), chars.next()) {
-                    (_, Some('A')) => Press::Move(-1),
-                    (_, Some('B')) => Press::Move(1),
-                    ("5", Some('~')) => Press::Move(-PAGE),
-                    ("6", Some('~')) => Press::Move(PAGE),
-                    (_, Some('H')) | ("1", Some('~')) => Press::Move(isize::MIN),
-                    (_, Some('F')) | ("4", Some('~')) => Press::Move(isize::MAX),
+                    (_, Some('A')) => KeyPress::Move(-1),
+                    (_, Some('B')) => KeyPress::Move(1),
+                    ("5", Some('~')) => KeyPress::Move(-PAGE),
+                    ("6", Some('~')) => KeyPress::Move(PAGE),
+                    (_, Some('H')) | ("1", Some('~')) => KeyPress::Move(isize::MIN),
+                    (_, Some('F')) | ("4", Some('~')) => KeyPress::Move(isize::MAX),
                     _ => continue,
                 }
             }
-            '\x1b' => Press::Escape,
-            '\r' | '\n' => Press::Enter,
-            '\x7f' | '\x08' => Press::Erase,
-            '\x03' => Press::Interrupt,
+            '\x1b' => KeyPress::Escape,
+            '\r' | '\n' => KeyPress::Enter,
+            '\x7f' | '\x08' => KeyPress::Erase,
+            '\x03' => KeyPress::Interrupt,
             c if c.is_control() => continue,
-            c => Press::Letter(c),
+            c => KeyPress::Letter(c),
         });
     }
     keys
@@ -128,7 +128,7 @@ impl Board {
         self.order = None;
         match event {
             Ok(FleetEvent::Changed(summary)) => {
-                let row = Row { status: summary.status, heard: Instant::now() };
+                let row = Row { status: summary.status, received_at: Instant::now() };
                 self.rows.insert((machine, row.status.id.clone()), row);
             }
             Ok(FleetEvent::Removed(id)) => drop(self.rows.remove(&(machine, id))),
@@ -148,7 +148,7 @@ impl Board {
             return;
         }
         let filter = self.filter.to_lowercase();
-        let passes = |(machine, _): &Key, status: &Status| {
+        let passes = |(machine, _): &RowId, status: &Status| {
             let labels = status.labels.iter().map(|(key, value)| format!("{key}={value}"));
             let own = [
                 status.handle().to_owned(),
@@ -169,7 +169,7 @@ impl Board {
         self.order = Some(rows.into_iter().map(|(key, _)| key.clone()).collect());
     }
 
-    pub fn order(&self) -> &[Key] {
+    pub fn order(&self) -> &[RowId] {
         self.order.as_deref().unwrap_or_default()
     }
 
@@ -178,51 +178,51 @@ impl Board {
         self.order().iter().position(|key| Some(key) == self.chosen.as_ref()).unwrap_or(0)
     }
 
-    fn selection(&mut self) -> Option<Key> {
+    fn selection(&mut self) -> Option<RowId> {
         self.sort();
         self.order().get(self.selected()).cloned()
     }
 
     /// The selected session, if its screen may have changed since it was last asked for.
-    pub fn wanted_preview(&mut self) -> Option<Key> {
+    pub fn wanted_preview(&mut self) -> Option<RowId> {
         let key = self.selection()?;
         let status = &self.rows[&key].status;
         let version = Some((key.clone(), status.output_bytes, status.cols, status.liveness));
         (std::mem::replace(&mut self.previewed, version) != self.previewed).then_some(key)
     }
 
-    pub fn press(&mut self, key: Press) -> Option<Action> {
+    pub fn press(&mut self, key: KeyPress) -> Option<Action> {
         self.message = None;
         let selection = self.selection();
         match (std::mem::replace(&mut self.mode, Mode::Browsing), key) {
-            (_, Press::Interrupt) => return Some(Action::Quit),
-            (Mode::Confirming(victim), Press::Letter('y' | 'Y')) => {
+            (_, KeyPress::Interrupt) => return Some(Action::Quit),
+            (Mode::Confirming(victim), KeyPress::Letter('y' | 'Y')) => {
                 return Some(Action::Kill(victim));
             }
-            (Mode::Confirming(_), _) | (Mode::Filtering, Press::Enter) => {}
-            (_, Press::Escape) => (self.filter, self.order) = (String::new(), None),
-            (Mode::Filtering, Press::Letter(_) | Press::Erase) => {
+            (Mode::Confirming(_), _) | (Mode::Filtering, KeyPress::Enter) => {}
+            (_, KeyPress::Escape) => (self.filter, self.order) = (String::new(), None),
+            (Mode::Filtering, KeyPress::Letter(_) | KeyPress::Erase) => {
                 match key {
-                    Press::Letter(letter) => self.filter.push(letter),
+                    KeyPress::Letter(letter) => self.filter.push(letter),
                     _ => drop(self.filter.pop()),
                 }
                 (self.mode, self.order) = (Mode::Filtering, None);
             }
-            (mode, Press::Move(rows)) => {
+            (mode, KeyPress::Move(rows)) => {
                 let place = self
                     .selected()
                     .saturating_add_signed(rows)
                     .min(self.order().len().saturating_sub(1));
                 (self.mode, self.chosen) = (mode, self.order().get(place).cloned());
             }
-            (_, Press::Letter('j')) => return self.press(Press::Move(1)),
-            (_, Press::Letter('k')) => return self.press(Press::Move(-1)),
-            (_, Press::Letter('/')) => self.mode = Mode::Filtering,
-            (_, Press::Letter('q')) => return Some(Action::Quit),
-            (_, Press::Letter('x' | 'K')) => {
+            (_, KeyPress::Letter('j')) => return self.press(KeyPress::Move(1)),
+            (_, KeyPress::Letter('k')) => return self.press(KeyPress::Move(-1)),
+            (_, KeyPress::Letter('/')) => self.mode = Mode::Filtering,
+            (_, KeyPress::Letter('q')) => return Some(Action::Quit),
+            (_, KeyPress::Letter('x' | 'K')) => {
                 self.mode = selection.map_or(Mode::Browsing, Mode::Confirming)
             }
-            (_, Press::Enter) => {
+            (_, KeyPress::Enter) => {
                 self.chosen.clone_from(&selection);
                 return selection.map(Action::Attach);
             }

@@ -9,9 +9,9 @@ use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
-use super::board::{Board, Key, Mode, Row};
-use crate::output::listing::{brief, command_line, detail, fit, state_word};
-use crate::output::print::safe;
+use super::board::{Board, Mode, Row, RowId};
+use crate::output::listing::{command_line, detail, fit_width, short_duration, state_word};
+use crate::output::print::escape;
 
 const STATE_COLUMNS: u16 = "UNRESPONSIVE".len() as u16;
 const KEYS: &str = "Up/Down select   Enter attach   / filter   x kill   q quit";
@@ -27,7 +27,8 @@ pub fn board(board: &mut Board, buffer: &mut Buffer) {
         Constraint::Length(1),
     ];
     let [head, list, pane, foot] = Layout::vertical(rows).areas(buffer.area);
-    let failure = |why| Line::from(fit(&format!("NOT SHOWN: {why}"), head.width.into())).red();
+    let failure =
+        |why| Line::from(fit_width(&format!("NOT SHOWN: {why}"), head.width.into())).red();
     let heading =
         [Line::from(counts(board)).bold()].into_iter().chain(board.failures.iter().map(failure));
     Text::from_iter(heading).render(head, buffer);
@@ -45,10 +46,10 @@ pub fn board(board: &mut Board, buffer: &mut Buffer) {
         (_, Some(message)) => message.clone(),
         _ => KEYS.to_owned(),
     };
-    Line::from(fit(&footer, foot.width.into())).reversed().render(foot, buffer);
+    Line::from(fit_width(&footer, foot.width.into())).reversed().render(foot, buffer);
 }
 
-fn asks(status: &Status) -> bool {
+fn needs_attention(status: &Status) -> bool {
     status.state == State::Running && status.attention.is_some()
 }
 
@@ -60,7 +61,7 @@ fn counts(board: &Board) -> String {
     let parts = [
         count("UNRESPONSIVE", |status| status.liveness == Liveness::Unresponsive),
         count("UNKNOWN", |status| status.liveness == Liveness::Unknown),
-        count("asking for attention", asks),
+        count("asking for attention", needs_attention),
         count("running", |status| status.state == State::Running),
         count("ended", |status| status.state != State::Running),
         board.is_loading().then(|| "still looking".to_owned()),
@@ -91,10 +92,10 @@ fn state_style(status: &Status) -> Style {
     }
 }
 
-fn name(board: &Board, key: &Key) -> String {
+fn name(board: &Board, key: &RowId) -> String {
     let handle = board.rows[key].status.handle();
     match &board.machines[key.0] {
-        Some(machine) if board.machines.len() > 1 => format!("{}:{handle}", fit(machine, 12)),
+        Some(machine) if board.machines.len() > 1 => format!("{}:{handle}", fit_width(machine, 12)),
         _ => handle.to_owned(),
     }
 }
@@ -106,7 +107,7 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
     board.scroll =
         board.scroll.min(last_page).clamp((selected + 1).saturating_sub(height), selected);
     let visible = || board.order().iter().enumerate().skip(board.scroll).take(height);
-    let longest = visible().map(|(_, key)| safe(&name(board, key)).width()).max().unwrap_or(0);
+    let longest = visible().map(|(_, key)| escape(&name(board, key)).width()).max().unwrap_or(0);
     let name_columns = (longest as u16).clamp(4, (area.width / 4).max(4));
     let detail_columns = area.width.saturating_sub(name_columns + STATE_COLUMNS + 12);
     let rows = visible().map(|(index, key)| {
@@ -114,14 +115,14 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
         let answers = status.state == State::Running && status.liveness == Liveness::Responsive;
         let cells = [
             Cell::new(if index == selected { ">" } else { "" }),
-            Cell::new(fit(&name(board, key), name_columns.into())),
+            Cell::new(fit_width(&name(board, key), name_columns.into())),
             Cell::new(state_word(status)).style(state_style(status)),
             Cell::new(
-                Line::from(if answers { brief(row.quiet()) } else { "-".to_owned() })
+                Line::from(if answers { short_duration(row.quiet()) } else { "-".to_owned() })
                     .right_aligned(),
             ),
-            Cell::new(format!(" {}", fit(&detail(status), detail_columns.into())))
-                .style(if asks(status) { Style::new().yellow() } else { Style::new() }),
+            Cell::new(format!(" {}", fit_width(&detail(status), detail_columns.into())))
+                .style(if needs_attention(status) { Style::new().yellow() } else { Style::new() }),
         ];
         TableRow::new(cells).style(if index == selected {
             Style::new().bold()
@@ -141,13 +142,13 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
 fn titled(title: &str, area: Rect, buffer: &mut Buffer) -> Rect {
     let block = Block::new()
         .borders(Borders::TOP)
-        .title(format!("─ {} ", fit(title, usize::from(area.width).saturating_sub(4))));
+        .title(format!("─ {} ", fit_width(title, usize::from(area.width).saturating_sub(4))));
     let inner = block.inner(area);
     block.render(area, buffer);
     inner
 }
 
-fn preview(board: &Board, key: &Key, detail_columns: u16, area: Rect, buffer: &mut Buffer) {
+fn preview(board: &Board, key: &RowId, detail_columns: u16, area: Rect, buffer: &mut Buffer) {
     let status = &board.rows[key].status;
     let what = status.title.clone().unwrap_or_else(|| command_line(status));
     let title = format!(
@@ -168,11 +169,11 @@ fn preview(board: &Board, key: &Key, detail_columns: u16, area: Rect, buffer: &m
     rows = rows.min(usize::from(area.height) / 3);
     let [words, screen] =
         Layout::vertical([Constraint::Length(rows as u16), Constraint::Fill(1)]).areas(area);
-    Paragraph::new(safe(&whole)).italic().wrap(Wrap { trim: true }).render(words, buffer);
+    Paragraph::new(escape(&whole)).italic().wrap(Wrap { trim: true }).render(words, buffer);
     let lines =
         board.preview.as_ref().filter(|(of, _)| of == key).map_or(&[][..], |(_, lines)| lines);
     let last = &lines[lines.len().saturating_sub(screen.height.into())..];
-    Paragraph::new(last.iter().map(|line| Line::from(safe(line))).collect::<Vec<_>>())
+    Paragraph::new(last.iter().map(|line| Line::from(escape(line))).collect::<Vec<_>>())
         .render(screen, buffer);
 }
 
@@ -194,6 +195,6 @@ fn confirmation(status: &Status, area: Rect, buffer: &mut Buffer) {
     let lines = [heading.to_owned()]
         .into_iter()
         .chain(at_stake)
-        .map(|line| Line::from(fit(&line, area.width.into())));
+        .map(|line| Line::from(fit_width(&line, area.width.into())));
     Paragraph::new(lines.collect::<Vec<_>>()).render(area, buffer);
 }

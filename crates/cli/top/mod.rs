@@ -25,12 +25,12 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::args::detach_key::DetachKey;
 use crate::args::parse;
-use crate::attach::terminal::{Manner, attach_terminal};
+use crate::attach::terminal::{Role, attach_terminal};
 use crate::attach::tty::Tty;
 use crate::context::Context;
-use crate::exit_code::Code;
+use crate::exit_code::ExitCode;
 use crate::machines::watch_all;
-use crate::output::ending::ending;
+use crate::output::ending::describe_end;
 use crate::signals::Signals;
 
 /// The least time between two redraws for the fleet's sake, and the most.
@@ -47,22 +47,22 @@ pub struct Top {
 }
 
 /// What work in the background comes back with.
-enum Finished {
-    Preview(board::Key, Vec<String>),
+enum TaskResult {
+    Preview(board::RowId, Vec<String>),
     Message(String),
 }
 
-struct Running<'a> {
+struct Dashboard<'a> {
     context: &'a Context,
     board: Board,
     fleet: mpsc::Receiver<(usize, Result<FleetEvent>)>,
     signals: Signals,
-    tasks: JoinSet<Finished>,
+    tasks: JoinSet<TaskResult>,
     previewing: bool,
 }
 
 impl Top {
-    pub async fn run(self, context: &Context) -> Result<Code> {
+    pub async fn run(self, context: &Context) -> Result<ExitCode> {
         if !std::io::stdin().is_terminal() || context.json {
             return Err(ErrorCode::Failed
                 .because("top needs a terminal: `ls --watch --json` gives the same to a program"));
@@ -70,7 +70,7 @@ impl Top {
         let key = self.key.parse()?;
         let options =
             ListOptions { labels: self.label.into_iter().collect(), ..ListOptions::default() };
-        let mut running = Running {
+        let mut dashboard = Dashboard {
             context,
             board: Board::new(context.machines.iter().map(|(name, _)| name.clone()).collect()),
             fleet: watch_all(&context.machines, &options),
@@ -78,18 +78,19 @@ impl Top {
             tasks: JoinSet::new(),
             previewing: false,
         };
-        while let Some(session) = running.show().await? {
-            let manner = Manner { key, is_creator: false, shows: true };
-            let left = attach_terminal(&session, ViewOptions::default(), manner).await;
-            running.board.message =
-                Some(left.map_or_else(|error| error.message, |left| left.describe(&session)));
+        while let Some(session) = dashboard.show().await? {
+            let role = Role { key, is_creator: false, shows_output: true };
+            let outcome = attach_terminal(&session, ViewOptions::default(), role).await;
+            dashboard.board.message = Some(
+                outcome.map_or_else(|error| error.message, |outcome| outcome.describe(&session)),
+            );
         }
         Ok(0)
     }
 }
 
-impl Running<'_> {
-    fn session(&self, (machine, id): &board::Key) -> Session {
+impl Dashboard<'_> {
+    fn session(&self, (machine, id): &board::RowId) -> Session {
         self.context.machines[*machine].1.session(id.clone())
     }
 
@@ -119,7 +120,7 @@ impl Running<'_> {
                     if typed.is_empty() {
                         continue;
                     }
-                    for key in board::keys(&typed.split()) {
+                    for key in board::parse_keys(&typed.split()) {
                         match self.board.press(key) {
                             Some(Action::Quit) => return Ok(None),
                             Some(Action::Attach(key)) => return Ok(Some(self.session(&key))),
@@ -138,8 +139,8 @@ impl Running<'_> {
                 }
                 Some(Ok(finished)) = self.tasks.join_next() => {
                     match finished {
-                        Finished::Message(message) => self.board.message = Some(message),
-                        Finished::Preview(key, lines) => (self.previewing, self.board.preview) = (false, Some((key, lines))),
+                        TaskResult::Message(message) => self.board.message = Some(message),
+                        TaskResult::Preview(key, lines) => (self.previewing, self.board.preview) = (false, Some((key, lines))),
                     }
                     soon
                 }
@@ -186,20 +187,22 @@ impl Running<'_> {
                 };
                 let summary =
                     session.client().summaries(options).await.ok().and_then(|mut all| all.pop());
-                Finished::Preview(key, summary.map(|summary| summary.preview).unwrap_or_default())
+                TaskResult::Preview(key, summary.map(|summary| summary.preview).unwrap_or_default())
             });
         }
     }
 
-    fn kill(&mut self, key: &board::Key) {
+    fn kill(&mut self, key: &board::RowId) {
         let session = self.session(key);
         self.tasks.spawn(async move {
             let request = StopRequest {
                 reason: Some("asked for in top".to_owned()),
                 ..StopRequest::default()
             };
-            Finished::Message(match session.kill(request).await {
-                Ok(status) => format!("{}: {}", status.handle(), ending(status.exit.as_ref())),
+            TaskResult::Message(match session.kill(request).await {
+                Ok(status) => {
+                    format!("{}: {}", status.handle(), describe_end(status.exit.as_ref()))
+                }
                 Err(error) => error.message,
             })
         });

@@ -16,15 +16,17 @@ where
     /// Stays well within the usual limit of descriptors.
     const AT_ONCE: usize = 64;
     let permits = std::sync::Arc::new(tokio::sync::Semaphore::new(AT_ONCE));
-    let spawn = |session| {
-        let (permits, work) = (permits.clone(), each(session));
-        tokio::spawn(async move {
+    let mut tasks = Vec::new();
+    for session in sessions {
+        let permits = permits.clone();
+        let work = each(session);
+        tasks.push(tokio::spawn(async move {
             let _permit = permits.acquire().await;
             work.await
-        })
-    };
+        }));
+    }
     let mut results = Vec::new();
-    for task in sessions.into_iter().map(spawn).collect::<Vec<_>>() {
+    for task in tasks {
         results.push(task.await.unwrap_or_else(|error| Err(Error::failed("finish", error))));
     }
     results
@@ -47,10 +49,12 @@ pub fn report_all<T: serde::Serialize>(
         };
         print::json(&results.into_iter().map(item).collect::<Vec<_>>())?;
     } else {
-        results.iter().try_for_each(|result| match result {
-            Ok(value) => print::line(show(value)),
-            Err(error) => Ok(()).inspect(|()| print::note(error)),
-        })?;
+        for result in &results {
+            match result {
+                Ok(value) => print::line(show(value))?,
+                Err(error) => print::note(error),
+            }
+        }
     }
     Ok(code)
 }

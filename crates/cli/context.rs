@@ -4,6 +4,7 @@ use ptyhost_client::protocol::{Known, Pid, SESSION_VARIABLE};
 use ptyhost_client::{Client, Error, ErrorCode, Result, Session, owner_by_pid};
 
 use crate::exit_code::ExitCode;
+use crate::machines::Machine;
 use crate::output::print;
 
 /// What every verb is given.
@@ -11,7 +12,7 @@ pub struct Context {
     /// The first machine, which is the only one but for `ls` and `top`.
     pub client: Client,
     /// Every machine, with its name unless it is this one.
-    pub machines: Vec<(Option<String>, Client)>,
+    pub machines: Vec<Machine>,
     pub json: bool,
 }
 
@@ -48,12 +49,12 @@ impl Context {
     }
 
     pub fn require_local(&self, flag: &str) -> Result<()> {
-        match self.client.is_remote() {
-            true => Err(Error::usage(format!(
+        if self.client.is_remote() {
+            return Err(Error::usage(format!(
                 "{flag} means a process on this machine, so it cannot be used with --on or --via"
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 
     /// The process that a flag names.

@@ -6,19 +6,13 @@ use ptyhost_client::{BINARY_VARIABLE, Client, Error, Result, Route, serve_bridge
 use crate::commands::{doctor, remove, reset};
 use crate::context::Context;
 use crate::exit_code::ExitCode;
+use crate::machines::Machine;
 use crate::output::print;
 use crate::verbs::{Cli, Verb};
 
 pub async fn run(cli: Cli) -> Result<ExitCode> {
     let routes = cli.on.into_iter().map(Route::Ssh).chain(cli.via.into_iter().map(Route::Command));
-    let mut machines: Vec<_> = routes
-        .map(|route| {
-            (
-                Some(route.name().to_owned()),
-                Client::remote(route).with_login_messages(|line| print::note(line)),
-            )
-        })
-        .collect();
+    let mut machines: Vec<Machine> = routes.map(remote_machine).collect();
     if machines.len() > 1 && !matches!(cli.verb, Verb::Ls(_) | Verb::Top(_)) {
         return Err(Error::usage("only ls and top take several machines"));
     }
@@ -28,18 +22,18 @@ pub async fn run(cli: Cli) -> Result<ExitCode> {
         Verb::Man(man) => return man.run(Cli::command()),
         Verb::Reset => return reset::run(),
         Verb::Doctor => {
-            return doctor::run(
-                machines.pop().map_or_else(local_client, |(_, client)| Ok(client)),
-                cli.json,
-            )
-            .await;
+            let client = match machines.pop() {
+                Some(machine) => Ok(machine.client),
+                None => local_client(),
+            };
+            return doctor::run(client, cli.json).await;
         }
         verb => verb,
     };
     if machines.is_empty() {
-        machines.push((None, local_client()?));
+        machines.push(Machine { name: None, client: local_client()? });
     }
-    let context = &Context { client: machines[0].1.clone(), machines, json: cli.json };
+    let context = &Context { client: machines[0].client.clone(), machines, json: cli.json };
     match verb {
         Verb::New(new) => new.run(context).await,
         Verb::Run(run) => run.run(context).await,
@@ -76,8 +70,19 @@ pub async fn run(cli: Cli) -> Result<ExitCode> {
     }
 }
 
-/// This machine, with this binary for its hosts unless `$PTYHOST_BIN` names another.
+fn remote_machine(route: Route) -> Machine {
+    let name = Some(route.name().to_owned());
+    let client = Client::remote(route).with_login_messages(|line| print::note(line));
+    Machine { name, client }
+}
+
+/// A client for this machine. Its hosts run this binary, unless `$PTYHOST_BIN` names another.
 fn local_client() -> Result<Client> {
-    let own = std::env::current_exe().ok().filter(|_| std::env::var_os(BINARY_VARIABLE).is_none());
-    Ok(own.into_iter().fold(Client::local()?, Client::with_binary))
+    let client = Client::local()?;
+    if std::env::var_os(BINARY_VARIABLE).is_none()
+        && let Ok(own_binary) = std::env::current_exe()
+    {
+        return Ok(client.with_binary(own_binary));
+    }
+    Ok(client)
 }

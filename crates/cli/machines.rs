@@ -6,20 +6,32 @@ use ptyhost_client::terminal::raise_limit;
 use ptyhost_client::{Client, FleetEvent, Result};
 use tokio::sync::mpsc;
 
+/// How many events wait for the command to take them.
+const QUEUE: usize = 256;
+
+/// A machine whose sessions a command works on.
+pub struct Machine {
+    /// `None` for this machine.
+    pub name: Option<String>,
+    pub client: Client,
+}
+
 /// The events of several machines' fleets, each with its machine's index.
 pub fn watch_all(
-    machines: &[(Option<String>, Client)],
+    machines: &[Machine],
     options: &ListOptions,
 ) -> mpsc::Receiver<(usize, Result<FleetEvent>)> {
     raise_limit(Resource::RLIMIT_NOFILE);
-    let (sender, events) = mpsc::channel(256);
-    for (index, (_, client)) in machines.iter().enumerate() {
-        let (mut fleet, sender) = (client.watch(options.clone()), sender.clone());
+    let (sender, events) = mpsc::channel(QUEUE);
+    for (index, machine) in machines.iter().enumerate() {
+        let mut fleet = machine.client.watch(options.clone());
+        let sender = sender.clone();
         tokio::spawn(async move {
             loop {
                 let event = fleet.next().await;
                 let failed = event.is_err();
-                if sender.send((index, event)).await.is_err() || failed {
+                let sent = sender.send((index, event)).await;
+                if sent.is_err() || failed {
                     return;
                 }
             }

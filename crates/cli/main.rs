@@ -42,7 +42,8 @@ fn main() -> process::ExitCode {
         }
         Err(error) => error.exit(),
     };
-    let (json, passes_on_job_code) = (cli.json, cli.verb.passes_on_job_code());
+    let json = cli.json;
+    let passes_on_job_code = cli.verb.passes_on_job_code();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_io_events_per_tick(256)
@@ -55,24 +56,29 @@ fn main() -> process::ExitCode {
     if let Ok(runtime) = runtime {
         runtime.shutdown_background();
     }
-    process::ExitCode::from(result.unwrap_or_else(|error| {
-        print::failure(&error, json);
-        exit_code::for_error(error.code, passes_on_job_code)
-    }))
+    let code = match result {
+        Ok(code) => code,
+        Err(error) => {
+            print::failure(&error, json);
+            exit_code::for_error(error.code, passes_on_job_code)
+        }
+    };
+    process::ExitCode::from(code)
 }
 
 /// Appends a trace to the file that `$PTYHOST_TRACE` names. It never holds input or output.
 fn start_trace() {
     use std::os::unix::fs::OpenOptionsExt;
-    let open =
-        |path| std::fs::File::options().create(true).append(true).mode(0o600).open(path).ok();
-    if let Some(file) = std::env::var_os("PTYHOST_TRACE").and_then(open) {
-        use tracing_subscriber::prelude::*;
-        let own = tracing_subscriber::filter::Targets::new()
-            .with_target("ptyhost", tracing::Level::DEBUG);
-        tracing_subscriber::registry()
-            .with(tracing_subscriber::fmt::layer().with_writer(file))
-            .with(own)
-            .init();
-    }
+    use tracing_subscriber::prelude::*;
+
+    let Some(path) = std::env::var_os("PTYHOST_TRACE") else { return };
+    let Ok(file) = std::fs::File::options().create(true).append(true).mode(0o600).open(path) else {
+        return;
+    };
+    let own =
+        tracing_subscriber::filter::Targets::new().with_target("ptyhost", tracing::Level::DEBUG);
+    tracing_subscriber::registry()
+        .with(tracing_subscriber::fmt::layer().with_writer(file))
+        .with(own)
+        .init();
 }

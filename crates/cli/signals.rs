@@ -1,5 +1,7 @@
 //! The signals that a command catches.
 
+use std::task::{Context, Poll};
+
 use nix::sys::signal::Signal;
 use ptyhost_client::terminal::is_ignored;
 use ptyhost_client::{Error, Result};
@@ -10,23 +12,33 @@ pub struct Signals(Vec<(Signal, unix::Signal)>);
 
 impl Signals {
     pub fn catch(signals: &[Signal]) -> Result<Signals> {
-        let wanted = signals.iter().filter(|&&signal| !is_ignored(signal));
-        let caught =
-            wanted.map(|&signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?)));
-        caught
-            .collect::<std::io::Result<_>>()
-            .map(Signals)
-            .map_err(|error| Error::failed("catch signals", error))
+        let mut caught = Vec::new();
+        for &signal in signals {
+            if is_ignored(signal) {
+                continue;
+            }
+            let stream = unix::signal(SignalKind::from_raw(signal as i32))
+                .map_err(|error| Error::failed("catch signals", error))?;
+            caught.push((signal, stream));
+        }
+        Ok(Signals(caught))
     }
 
-    pub fn poll_next(&mut self, cx: &mut std::task::Context<'_>) -> Option<Signal> {
-        self.0
-            .iter_mut()
-            .find_map(|(signal, stream)| stream.poll_recv(cx).is_ready().then_some(*signal))
+    /// A signal that has arrived. With `None`, the task is woken when one does.
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Option<Signal> {
+        for (signal, stream) in &mut self.0 {
+            if stream.poll_recv(cx).is_ready() {
+                return Some(*signal);
+            }
+        }
+        None
     }
 
     pub async fn next(&mut self) -> Signal {
-        std::future::poll_fn(|cx| self.poll_next(cx).map_or(std::task::Poll::Pending, Into::into))
-            .await
+        std::future::poll_fn(|cx| match self.poll_next(cx) {
+            Some(signal) => Poll::Ready(signal),
+            None => Poll::Pending,
+        })
+        .await
     }
 }

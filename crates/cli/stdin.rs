@@ -14,7 +14,11 @@ pub fn read_on_thread<T: Send + 'static>(
     let (sender, receiver) = mpsc::channel(QUEUE);
     std::thread::spawn(move || {
         let mut stdin = io::stdin().lock();
-        while next(&mut stdin).is_some_and(|item| sender.blocking_send(item).is_ok()) {}
+        while let Some(item) = next(&mut stdin) {
+            if sender.blocking_send(item).is_err() {
+                break;
+            }
+        }
     });
     receiver
 }
@@ -22,7 +26,10 @@ pub fn read_on_thread<T: Send + 'static>(
 /// One line of `most` bytes at most. A longer one is skipped, and is an error.
 pub fn bounded_line(input: &mut impl BufRead, most: u64) -> Option<Result<Vec<u8>, String>> {
     let mut line = Vec::new();
-    input.take(most + 1).read_until(b'\n', &mut line).ok().filter(|&read| read > 0)?;
+    let read = input.take(most + 1).read_until(b'\n', &mut line).ok()?;
+    if read == 0 {
+        return None;
+    }
     if line.len() as u64 > most && !line.ends_with(b"\n") {
         input.skip_until(b'\n').ok()?;
         return Some(Err(format!("the line is over the limit of {most} bytes")));

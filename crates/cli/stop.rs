@@ -9,9 +9,9 @@ use crate::output::listing;
 pub async fn stop_session(session: Session, request: StopRequest) -> Result<Status> {
     let spares_service = !request.service;
     let status = session.kill(request).await?;
-    if status.state == State::Running
-        || !(status.leftovers.is_empty() || (status.service && spares_service))
-    {
+    let is_spared = status.service && spares_service;
+    let has_survivors = !status.leftovers.is_empty() && !is_spared;
+    if status.state == State::Running || has_survivors {
         let survivors = if status.leftovers.is_empty() {
             listing::detail(&status)
         } else {

@@ -15,8 +15,10 @@ impl DetachKey {
         let is_none = ["", "none", "off"]
             .iter()
             .any(|word| self.detach_key.trim().eq_ignore_ascii_case(word));
-        (!is_none)
-            .then(|| self.detach_key.parse().map_err(|error| Error::usage(format!("{error}"))))
-            .transpose()
+        if is_none {
+            return Ok(None);
+        }
+        let key = self.detach_key.parse().map_err(|error| Error::usage(format!("{error}")))?;
+        Ok(Some(key))
     }
 }

@@ -77,9 +77,9 @@ impl SessionOptions {
         let own_size =
             || terminal_size(std::io::stdin()).or_else(|| terminal_size(std::io::stderr()));
         spec.size = self.size.or(spec.size).or_else(own_size);
-        if self.no_tty && spec.kind == Kind::Terminal
-            || self.stdin && spec.kind != Kind::ScriptShell
-        {
+        let drops_terminal = self.no_tty && spec.kind == Kind::Terminal;
+        let opens_stdin = self.stdin && spec.kind != Kind::ScriptShell;
+        if drops_terminal || opens_stdin {
             spec.kind = Kind::Background(if self.stdin { Stdin::Pipe } else { Stdin::Null });
         }
         spec.cwd = self.cwd.or(spec.cwd);

@@ -40,30 +40,36 @@ pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -
 
 async fn relay(mut view: View, is_creator: bool, stdout: &StdoutWriter) -> Result<ExitCode> {
     let mut lines = read_on_thread(|stdin| bounded_line(stdin, MAX_LINE));
-    // Lines wait here while the frontend is slow, so that its own messages are still taken.
-    let (mut waiting, mut errors) = (None::<Bytes>, Vec::new());
-    let (mut code, mut painted, mut leaving) = (None, false, None);
+    // The next line waits here while the frontend is slow to read, so that the frontend's own
+    // messages are still taken.
+    let mut waiting: Option<Bytes> = None;
+    let mut errors = Vec::new();
+    // Set once the last line is waiting.
+    let mut code = None;
+    let mut painted = false;
+    // The reason, once a detach has begun.
+    let mut leaving = None;
     let mut stall = InputStall::new(&view);
-    let (mut has_spoken, mut theme_by) = (false, None);
+    let mut has_spoken = false;
+    let mut theme_by = None;
     loop {
         if is_creator && (has_spoken || theme_by.is_some_and(|by| Instant::now() >= by)) {
             view.claim();
             theme_by = None;
         }
         let is_stalled = stall.has_lasted(&view);
-        waiting = waiting.or_else(|| (painted && !errors.is_empty()).then(|| errors.remove(0)));
+        if waiting.is_none() && painted && !errors.is_empty() {
+            waiting = Some(errors.remove(0));
+        }
         if waiting.is_none() {
             if let Some(code) = code {
                 return Ok(code);
             }
-            if let Some(reason) =
-                leaving.filter(|_| (painted && view.unacknowledged() == 0) || is_stalled)
+            if let Some(reason) = leaving
+                && (is_stalled || (painted && view.unacknowledged() == 0))
             {
-                let unknown =
-                    view.outstanding().into_iter().map(|seq| Out::DeliveryUnknown { seq });
-                let last = unknown.chain([Out::Detached { reason }]);
-                (waiting, code) =
-                    (Some(last.flat_map(|message| message.line()).collect()), Some(0));
+                waiting = Some(detach_lines(&view, reason));
+                code = Some(0);
             }
         }
         let is_held_up = view.unacknowledged() >= MAX_QUEUED && !is_stalled;
@@ -74,10 +80,18 @@ async fn relay(mut view: View, is_creator: bool, stdout: &StdoutWriter) -> Resul
             line = lines.recv(), if takes_input => {
                 has_spoken = true;
                 match line.map(|line| apply_line(line, &mut view)) {
-                    Some(Ok(true)) => {}
-                    Some(Ok(false)) => (leaving, stall) = (Some("the frontend asked"), InputStall::new(&view)),
-                    None => (leaving, stall) = (Some("stdin ended"), InputStall::new(&view)),
-                    Some(Err(message)) => errors.push(Out::Error { error: &Error::usage(message) }.line()),
+                    Some(Ok(Next::Continue)) => {}
+                    Some(Ok(Next::Detach)) => {
+                        leaving = Some("the frontend asked");
+                        stall = InputStall::new(&view);
+                    }
+                    None => {
+                        leaving = Some("stdin ended");
+                        stall = InputStall::new(&view);
+                    }
+                    Some(Err(message)) => {
+                        errors.push(Out::Error { error: &Error::usage(message) }.line());
+                    }
                 }
             }
             permit = stdout.pieces.reserve(), if is_blocked => match (permit, waiting.take()) {
@@ -104,23 +118,36 @@ async fn relay(mut view: View, is_creator: bool, stdout: &StdoutWriter) -> Resul
     }
 }
 
+/// The last lines of a detach: each input that may not have arrived, then the reason.
+fn detach_lines(view: &View, reason: &str) -> Bytes {
+    let mut lines = Vec::new();
+    for seq in view.outstanding() {
+        lines.extend_from_slice(&Out::DeliveryUnknown { seq }.line());
+    }
+    lines.extend_from_slice(&Out::Detached { reason }.line());
+    lines.into()
+}
+
 /// Tells when the program has taken no input for a while.
 struct InputStall {
-    /// The bytes that were queued, and that had been written.
-    seen: (usize, u64),
+    /// The bytes of input that were queued at the last change.
+    queued: usize,
+    /// The bytes of input that had been written by then.
+    written: u64,
     until: Instant,
 }
 
 impl InputStall {
     fn new(view: &View) -> InputStall {
         InputStall {
-            seen: (view.unacknowledged(), view.written()),
+            queued: view.unacknowledged(),
+            written: view.written(),
             until: Instant::now() + STALL_WAIT,
         }
     }
 
     fn has_lasted(&mut self, view: &View) -> bool {
-        if (view.unacknowledged(), view.written()) != self.seen {
+        if view.unacknowledged() != self.queued || view.written() != self.written {
             *self = InputStall::new(view);
         }
         Instant::now() >= self.until
@@ -135,14 +162,20 @@ async fn next_or_flush(view: &mut View, is_blocked: bool) -> Result<Option<ViewE
     view.next().await
 }
 
-/// Carries out one of the frontend's lines; `false` if it asks to detach.
+/// What the relay does after one of the frontend's lines.
+enum Next {
+    Continue,
+    Detach,
+}
+
+/// Carries out one of the frontend's lines.
 fn apply_line(
     line: std::result::Result<Vec<u8>, String>,
     view: &mut View,
-) -> std::result::Result<bool, String> {
+) -> std::result::Result<Next, String> {
     let line = line?;
     if line.trim_ascii().is_empty() {
-        return Ok(true);
+        return Ok(Next::Continue);
     }
     let message = serde_json::from_slice(&line).map_err(|error| {
         format!("malformed JSON message: {error:.200}", error = error.to_string())
@@ -166,13 +199,13 @@ fn apply_line(
         }
         In::Repaint => view.repaint(),
         In::Shown { offset } => view.shown(offset),
-        In::Detach => return Ok(false),
+        In::Detach => return Ok(Next::Detach),
     }
-    Ok(true)
+    Ok(Next::Continue)
 }
 
 fn event_line(event: &ViewEvent) -> Bytes {
-    match *event {
+    let message = match *event {
         ViewEvent::Repaint(ref repaint) => return Out::repaint(repaint),
         ViewEvent::Output(ref output) => return Out::output(output),
         ViewEvent::Attached(ref status) => Out::Hello { version: VERSION, status },
@@ -188,6 +221,6 @@ fn event_line(event: &ViewEvent) -> Bytes {
         ViewEvent::Exit(ref exit) => Out::end(Some(exit)),
         ViewEvent::Lost => Out::end(None),
         ViewEvent::Detached(ref reason) => Out::Detached { reason },
-    }
-    .line()
+    };
+    message.line()
 }

@@ -133,8 +133,14 @@ impl TryFrom<String> for Colour {
                 u32::from_str_radix(digits.get(index * width..(index + 1) * width)?, 16).ok()?;
             Some((value * 255 / ((1 << (4 * width)) - 1)) as u8)
         };
-        let whole = (1..=4).contains(&width) && digits.len() == 3 * width;
-        let colour = whole.then(|| Some(Colour(Rgb(part(0)?, part(1)?, part(2)?)))).flatten();
-        colour.ok_or_else(|| format!("{text:?} is not a colour such as #1e1e2e"))
+        let is_whole = (1..=4).contains(&width) && digits.len() == 3 * width;
+        if is_whole
+            && let Some(red) = part(0)
+            && let Some(green) = part(1)
+            && let Some(blue) = part(2)
+        {
+            return Ok(Colour(Rgb(red, green, blue)));
+        }
+        Err(format!("{text:?} is not a colour such as #1e1e2e"))
     }
 }

@@ -152,12 +152,18 @@ pub async fn attach_terminal(
 
 impl Viewer {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Outcome>> {
-        if let Some(outcome) = self.take_keys(cx).or_else(|| self.take_signals(cx)) {
+        if let Some(outcome) = self.take_keys(cx) {
             return Poll::Ready(Ok(outcome));
         }
-        let is_known = !self.scanner.awaits_replies();
-        if self.theme_wait.take_if(|wait| is_known || wait.as_mut().poll(cx).is_ready()).is_some() {
-            self.view.claim();
+        if let Some(outcome) = self.take_signals(cx) {
+            return Poll::Ready(Ok(outcome));
+        }
+        if let Some(wait) = &mut self.theme_wait {
+            let is_over = !self.scanner.awaits_replies() || wait.as_mut().poll(cx).is_ready();
+            if is_over {
+                self.theme_wait = None;
+                self.view.claim();
+            }
         }
         // A few events a poll, so that the runtime gets to see keys during a flood.
         for _ in 0..4 {
@@ -169,10 +175,11 @@ impl Viewer {
                 let _ = self.view.poll_flush(cx)?;
                 return Poll::Pending;
             }
-            self.queued_offset.take().into_iter().for_each(|offset| self.view.shown(offset));
-            if let Some(outcome) =
-                ready!(self.view.poll_next(cx))?.and_then(|event| self.take_event(event, cx))
-            {
+            if let Some(offset) = self.queued_offset.take() {
+                self.view.shown(offset);
+            }
+            let Some(event) = ready!(self.view.poll_next(cx))? else { continue };
+            if let Some(outcome) = self.take_event(event, cx) {
                 return Poll::Ready(Ok(outcome));
             }
         }
@@ -198,7 +205,9 @@ impl Viewer {
         if self.release_timer.is_some() {
             cx.waker().wake_by_ref();
         }
-        scanned.theme.into_iter().for_each(|theme| self.view.theme(theme));
+        if let Some(theme) = scanned.theme {
+            self.view.theme(theme);
+        }
         // A keyboard has no detach key, and needs some way out while nothing reaches the job.
         if !self.role.shows_output && self.notice_shown && keys.contains(&CTRL_C) {
             return Some(Outcome::Signal(SIGINT));
@@ -211,8 +220,13 @@ impl Viewer {
 
     fn type_keys(&mut self, mut keys: Vec<u8>) {
         if self.session_has_no_tty {
-            keys.dedup_by(|next, last| (*last, *next) == (b'\r', b'\n'));
-            keys.iter_mut().filter(|key| **key == b'\r').for_each(|key| *key = b'\n');
+            // With no terminal to translate Enter, each CR or CRLF becomes a line feed here.
+            keys.dedup_by(|next, last| *last == b'\r' && *next == b'\n');
+            for key in &mut keys {
+                if *key == b'\r' {
+                    *key = b'\n';
+                }
+            }
         }
         if self.view.unacknowledged() > MAX_TYPED_AHEAD {
             self.remark =
@@ -222,7 +236,8 @@ impl Viewer {
         let interrupts = keys == [CTRL_C];
         self.view.input(0, keys);
         // Whoever interrupts a flood does not want to sit through what is still on its way.
-        if interrupts && self.tty.is_behind() && !std::mem::replace(&mut self.skipping, true) {
+        if interrupts && self.tty.is_behind() && !self.skipping {
+            self.skipping = true;
             self.tty.undo();
             self.view.repaint();
         }
@@ -250,7 +265,9 @@ impl Viewer {
     }
 
     fn send_size(&mut self) {
-        if let Some(size) = self.tty.size().filter(|_| !self.keeps_size) {
+        if !self.keeps_size
+            && let Some(size) = self.tty.size()
+        {
             self.view.resize(size);
         }
     }
@@ -261,7 +278,8 @@ impl Viewer {
                 return Some(Outcome::AlreadyEnded(status.exit.map(Box::new)));
             }
             ViewEvent::Attached(status) if !status.tty => {
-                (self.session_has_no_tty, self.newlines) = (true, true);
+                self.session_has_no_tty = true;
+                self.newlines = true;
                 let _ = self.tty.make_raw(true);
             }
             // A keyboard says only once that it has shown anything, so it is soon sent next to nothing.
@@ -315,8 +333,10 @@ impl Viewer {
 
     fn begin_repaint(&mut self) {
         self.tty.undo();
-        (self.skipping, self.notice_shown) = (false, false);
-        if !std::mem::replace(&mut self.painted, true) {
+        self.skipping = false;
+        self.notice_shown = false;
+        if !self.painted {
+            self.painted = true;
             // What the user had on screen goes into the scrollback, instead of being painted over.
             let rows = self.tty.size().map_or(1, |size| size.rows);
             self.tty.queue(&b"\n".repeat(usize::from(rows) - 1));
@@ -361,10 +381,11 @@ impl Viewer {
         drop(self.view);
         let expects_replies = self.probed_at.is_some_and(|at| at.elapsed() < REPLIES_EXPECTED);
         let swallow = poll_fn(|cx| {
-            while expects_replies
-                && self.scanner.awaits_replies()
-                && ready!(self.tty.poll_read(cx, &mut self.typed))
-            {
+            while expects_replies && self.scanner.awaits_replies() {
+                let is_open = ready!(self.tty.poll_read(cx, &mut self.typed));
+                if !is_open {
+                    break;
+                }
                 self.scanner.scan(&self.typed.split(), Instant::now(), &mut Vec::new());
             }
             Poll::Ready(())
@@ -376,6 +397,8 @@ impl Viewer {
             let fresh_line = if ended { "\r\n" } else { "\r\n\x1b[J" };
             let _ = print::write_all(std::io::stdout(), fresh_line.as_bytes());
         }
-        self.remark.into_iter().for_each(print::note);
+        if let Some(remark) = self.remark {
+            print::note(remark);
+        }
     }
 }

@@ -38,8 +38,8 @@ impl Tty {
     }
 
     fn try_open() -> io::Result<Tty> {
-        let (original, path) =
-            (termios::tcgetattr(io::stdin())?, nix::unistd::ttyname(io::stdin()).ok());
+        let original = termios::tcgetattr(io::stdin())?;
+        let path = nix::unistd::ttyname(io::stdin()).ok();
         // Opened anew, since `O_NONBLOCK` on stdin would reach the user's shell if this process
         // were killed. After `su`, the terminal is not this user's to open.
         let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
@@ -135,8 +135,8 @@ impl Tty {
 impl Drop for Tty {
     fn drop(&mut self) {
         self.leave();
-        self.shared_flags
-            .into_iter()
-            .for_each(|flags| _ = fcntl(io::stdin(), FcntlArg::F_SETFL(flags)));
+        if let Some(flags) = self.shared_flags {
+            let _ = fcntl(io::stdin(), FcntlArg::F_SETFL(flags));
+        }
     }
 }

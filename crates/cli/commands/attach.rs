@@ -43,7 +43,8 @@ pub struct Attach {
 
 impl Attach {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
-        let (key, size) = (self.key.parse()?, self.options.size);
+        let key = self.key.parse()?;
+        let size = self.options.size;
         let is_terminal = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
         let needs_terminal = || {
             ErrorCode::Failed.because(
@@ -79,34 +80,36 @@ impl Attach {
                 }
             },
         };
-        let (history, read_only, detach_others) =
-            (self.history, self.read_only, self.detach_others);
-        let options =
-            ViewOptions { size, history, read_only, detach_others, ..ViewOptions::default() };
+        let options = ViewOptions {
+            size,
+            history: self.history,
+            read_only: self.read_only,
+            detach_others: self.detach_others,
+            ..ViewOptions::default()
+        };
         if is_creator {
             warn_if_at_risk(&session).await;
         }
         if context.json {
             return frontend::attach(&session, options, is_creator).await;
         }
-        let outcome = match is_terminal {
-            true => {
-                attach_terminal(&session, options, Role { key, is_creator, shows_output: true })
-                    .await?
+        let outcome = if is_terminal {
+            let role = Role { key, is_creator, shows_output: true };
+            attach_terminal(&session, options, role).await?
+        } else {
+            let status = session.status().await?;
+            if status.state == State::Running {
+                return Err(needs_terminal());
             }
-            false => match session.status().await? {
-                status if status.state == State::Running => return Err(needs_terminal()),
-                status => Outcome::AlreadyEnded(status.exit.map(Box::new)),
-            },
+            Outcome::AlreadyEnded(status.exit.map(Box::new))
         };
         if let Outcome::AlreadyEnded(_) = outcome {
-            let screen = session.screen(ScreenOptions { history, ansi: is_terminal }).await?;
+            let options = ScreenOptions { history: self.history, ansi: is_terminal };
+            let screen = session.screen(options).await?;
             print::bytes(format!("{}\n", screen.text.trim_end()).as_bytes())?;
         }
-        let _ = print::write_all(
-            std::io::stderr(),
-            format!("[{}]\n", print::escape(&outcome.describe(&session))).as_bytes(),
-        );
+        let last_line = format!("[{}]\n", print::escape(&outcome.describe(&session)));
+        let _ = print::write_all(std::io::stderr(), last_line.as_bytes());
         Ok(match outcome {
             Outcome::Detached(_) => 0,
             Outcome::Signal(signal) => exit_code::for_signal(signal),

@@ -35,21 +35,15 @@ pub struct Hold {
 impl Hold {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let session = context.find_for_hook(self.session.as_deref()).await?;
-        let own = (!self.command.is_empty()).then(|| ("a held command", Pid(std::process::id())));
-        let process = self
-            .pid
-            .map(|pid| ("--pid", pid))
-            .or(own)
-            .map(|(flag, pid)| context.process(flag, pid))
-            .transpose()?;
+        let process = match self.pid {
+            Some(pid) => Some(context.process("--pid", pid)?),
+            None if self.command.is_empty() => None,
+            None => Some(context.process("a held command", Pid(std::process::id()))?),
+        };
         let id = session.hold(&self.reason, self.lasts, process).await?;
         let [program, arguments @ ..] = &self.command[..] else {
-            return if context.json {
-                print::json(&serde_json::json!({ "id": id }))
-            } else {
-                print::line(id)
-            }
-            .map(|()| 0);
+            print::json_or_line(context.json, &serde_json::json!({ "id": id }), &id)?;
+            return Ok(0);
         };
         // The command takes this process's place, so the hold lasts exactly as long as it does.
         // Stdout is the command's.

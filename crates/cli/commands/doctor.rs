@@ -45,8 +45,12 @@ impl Checks {
 
     /// Something that works less well than it could, and fails nothing.
     fn advise(&mut self, name: &str, detail: impl ToString, fix: impl ToString) {
-        self.fail(name, detail, fix);
-        self.0.iter_mut().rev().take(1).for_each(|check| check.ok = true);
+        self.0.push(Check {
+            name: name.to_owned(),
+            ok: true,
+            detail: detail.to_string(),
+            fix: Some(fix.to_string()),
+        });
     }
 
     fn space(&mut self, dir: &Path) {
@@ -56,9 +60,11 @@ impl Checks {
         };
         let free = (disk.blocks_available() as u128 * disk.fragment_size() as u128) as u64;
         let detail = format!("{} has {} MiB free", dir.display(), free >> 20);
-        match free < LOW_SPACE {
-            true => self.fail("disk space", detail, "free some, with `ptyhost prune` for one; on a full disk, output is kept in memory only"),
-            false => self.pass("disk space", detail),
+        if free < LOW_SPACE {
+            let fix = "free some, with `ptyhost prune` for one; on a full disk, output is kept in memory only";
+            self.fail("disk space", detail, fix);
+        } else {
+            self.pass("disk space", detail);
         }
     }
 
@@ -75,7 +81,9 @@ impl Checks {
             let script = r#"read line; echo "got $line"; read line"#;
             let spec = Spec { cwd: Some("/".into()), ..Spec::terminal(["/bin/sh", "-c", script]) };
             let session = client.start(spec).await?;
-            session.peril().await.into_iter().for_each(|peril| self.survival(peril));
+            if let Ok(peril) = session.peril().await {
+                self.survival(peril);
+            }
             let echoed = echo(&session).await;
             let stopped = stop_session(session.clone(), Default::default()).await;
             if stopped.is_err() {
@@ -118,7 +126,8 @@ impl Checks {
     }
 
     fn session(&mut self, status: &Status) {
-        let (name, id) = (&format!("session {}", status.handle()), &status.id);
+        let name = &format!("session {}", status.handle());
+        let id = &status.id;
         let repair = format!("run `ptyhost repair {id}`");
         match (status.state, status.liveness, &status.problem) {
             (_, Liveness::Unresponsive, _) => self.fail(name, "its host does not answer", repair),
@@ -180,7 +189,9 @@ pub async fn run(client: Result<Client>, json: bool) -> Result<ExitCode> {
                 checks.space(dir);
             }
             checks.trial(&client).await;
-            client.list().await.iter().flatten().for_each(|status| checks.session(status));
+            for status in client.list().await.unwrap_or_default() {
+                checks.session(&status);
+            }
         }
     }
     let ok = checks.0.iter().all(|check| check.ok);
@@ -196,8 +207,10 @@ pub async fn run(client: Result<Client>, json: bool) -> Result<ExitCode> {
                 "ok"
             };
             print::line(format_args!("{verdict:4}  {name}: {detail}"))?;
-            fix.iter().try_for_each(|fix| print::line(format_args!("      fix: {fix}")))?;
+            if let Some(fix) = fix {
+                print::line(format_args!("      fix: {fix}"))?;
+            }
         }
     }
-    Ok((!ok).into())
+    Ok(if ok { 0 } else { 1 })
 }

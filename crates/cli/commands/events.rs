@@ -34,9 +34,10 @@ impl Events {
     }
 
     async fn print(&self, context: &Context) -> Result<ExitCode> {
-        let session = match self.all {
-            true => None,
-            false => Some(context.find_or_own(self.session.as_deref()).await?.id().clone()),
+        let session = if self.all {
+            None
+        } else {
+            Some(context.find_or_own(self.session.as_deref()).await?.id().clone())
         };
         let options =
             HistoryOptions { session, after: self.from.map(LogCursor), follow: self.follow };
@@ -44,13 +45,8 @@ impl Events {
         while let Some(entry) = events.next().await? {
             let id = entry.session.as_ref().map_or("-", |id| id.as_str());
             let name = entry.name.as_ref().map_or(id, |name| name.as_str());
-            match context.json {
-                true => print::json(&entry)?,
-                false => print::line(format_args!(
-                    "{:>7}  {}  {name}  {}",
-                    entry.cursor, entry.at, entry.what
-                ))?,
-            }
+            let line = format_args!("{:>7}  {}  {name}  {}", entry.cursor, entry.at, entry.what);
+            print::json_or_line(context.json, &entry, line)?;
         }
         Ok(0)
     }

@@ -47,12 +47,14 @@ impl Exec {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         if self.cancel {
             let script = context.find(&self.session).await?.cancel_script().await?;
-            return match script {
-                _ if context.json => print::json(&serde_json::json!({ "cancelled": script })),
-                Some(script) => print::line(format_args!("script {}: {}", script.id, script.state)),
-                None => print::line("no script is running"),
+            match script {
+                _ if context.json => print::json(&serde_json::json!({ "cancelled": script }))?,
+                Some(script) => {
+                    print::line(format_args!("script {}: {}", script.id, script.state))?
+                }
+                None => print::line("no script is running")?,
             }
-            .map(|()| 0);
+            return Ok(0);
         }
         let paths: Vec<_> =
             self.script.iter().filter(|word| !word.contains(' ')).map(Into::into).collect();
@@ -73,13 +75,12 @@ impl Exec {
             ),
             words => Some(words.join(" ")),
         };
-        let shell = self
-            .options
-            .apply(Spec { kind: ptyhost_client::Kind::ScriptShell, ..Spec::default() }, context)?;
+        let shell = Spec { kind: ptyhost_client::Kind::ScriptShell, ..Spec::default() };
+        let shell = self.options.apply(shell, context)?;
         let request = ptyhost_client::Exec { script, id: self.id, timeout: self.timeout, shell };
         let mut execution = context.client.exec(self.session.trim(), request).await?;
-        let (session, mut interrupts) =
-            (execution.session().clone(), Signals::catch(&[Signal::SIGINT])?);
+        let session = execution.session().clone();
+        let mut interrupts = Signals::catch(&[Signal::SIGINT])?;
         tokio::spawn(async move {
             interrupts.next().await;
             session.cancel_script().await
@@ -91,7 +92,9 @@ impl Exec {
                 print::json(&result)?;
             } else {
                 print::bytes(&result.output)?;
-                result.omission().into_iter().for_each(print::note);
+                if let Some(omission) = result.omission() {
+                    print::note(omission);
+                }
             }
             (result.id, result.state, result.code)
         } else {
@@ -119,13 +122,10 @@ impl Exec {
             ScriptState::Cancelled => print::note("the script was cancelled"),
             ScriptState::Done => {}
         }
-        Ok(if state == ScriptState::Running {
-            exit_code::TIMED_OUT
-        } else {
-            exit_code::after_gaps(
-                code.map_or(exit_code::OWN_FAILURE, |code| code as ExitCode),
-                lost_output,
-            )
-        })
+        if state == ScriptState::Running {
+            return Ok(exit_code::TIMED_OUT);
+        }
+        let code = code.map_or(exit_code::OWN_FAILURE, |code| code as ExitCode);
+        Ok(exit_code::after_gaps(code, lost_output))
     }
 }

@@ -58,22 +58,20 @@ impl Kill {
         }
         let options =
             ListOptions { labels: self.label.into_iter().collect(), ..ListOptions::default() };
-        let all =
-            context.client.summaries(options).await?.into_iter().map(|summary| summary.status);
-        stop_all(
-            all.filter(|status| status.state != State::Exited || !status.leftovers.is_empty()),
-            request,
-            context,
-        )
-        .await
+        let summaries = context.client.summaries(options).await?;
+        let with_processes = summaries
+            .into_iter()
+            .map(|summary| summary.status)
+            .filter(|status| status.state != State::Exited || !status.leftovers.is_empty());
+        stop_all(with_processes, request, context).await
     }
 }
 
 fn outcome(status: &Status) -> String {
     let mut text = format!("{}: {}", status.handle(), describe_end(status.exit.as_ref()));
-    text.extend(
-        status.leftovers_stop.iter().map(|stop| format!("; what it left running was {stop}")),
-    );
+    if let Some(stop) = &status.leftovers_stop {
+        text += &format!("; what it left running was {stop}");
+    }
     if !status.leftovers.is_empty() {
         text += &format!("; its service goes on until `ptyhost services stop {}`", status.id);
     }
@@ -82,7 +80,8 @@ fn outcome(status: &Status) -> String {
 
 async fn stop_one(session: Session, request: StopRequest, context: &Context) -> Result<ExitCode> {
     let status = stop_session(session, request).await?;
-    if context.json { print::json(&status) } else { print::line(outcome(&status)) }.map(|()| 0)
+    print::json_or_line(context.json, &status, outcome(&status))?;
+    Ok(0)
 }
 
 async fn stop_all(
@@ -91,11 +90,8 @@ async fn stop_all(
     context: &Context,
 ) -> Result<ExitCode> {
     let sessions = all.into_iter().map(|status| context.client.session(status.id)).collect();
-    report_all(
-        run_for_each(sessions, |session| stop_session(session, request.clone())).await,
-        context.json,
-        outcome,
-    )
+    let results = run_for_each(sessions, |session| stop_session(session, request.clone())).await;
+    report_all(results, context.json, outcome)
 }
 
 #[derive(Args)]

@@ -44,8 +44,10 @@ impl Logs {
             }
             return Ok(0);
         }
-        while follow && let Some(page) = logs.next_page().await? {
-            print_page(&page)?;
+        if follow {
+            while let Some(page) = logs.next_page().await? {
+                print_page(&page)?;
+            }
         }
         print_page(&logs.page().await?).map(|()| 0)
     }
@@ -61,6 +63,8 @@ fn print_page(page: &ptyhost_client::LogPage) -> Result<()> {
         #[serde(skip_serializing_if = "Option::is_none")]
         data: Option<String>,
     }
-    page.gap.into_iter().for_each(print::gap);
+    if let Some(gap) = page.gap {
+        print::gap(gap);
+    }
     print::json(&PageJson { page, data: page.raw.as_ref().map(|raw| BASE64_STANDARD.encode(raw)) })
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use nix::sys::resource::Resource;
 use ptyhost_client::protocol::ListOptions;
 use ptyhost_client::terminal::{raise_limit, terminal_size};
-use ptyhost_client::{Client, FleetEvent, Result, Summary};
+use ptyhost_client::{FleetEvent, Result, Summary};
 use serde::Serialize;
 
 use crate::args::parse;
@@ -42,11 +42,31 @@ struct ListedSession<'a> {
 
 impl ListedSession<'_> {
     fn headings(&self) -> Vec<String> {
-        self.host.map(|_| "HOST").into_iter().chain(listing::HEADINGS).map(str::to_owned).collect()
+        let mut headings = listing::HEADINGS.map(str::to_owned).to_vec();
+        if self.host.is_some() {
+            headings.insert(0, "HOST".to_owned());
+        }
+        headings
     }
 
     fn cells(&self) -> Vec<String> {
-        self.host.map(str::to_owned).into_iter().chain(listing::cells(self.status)).collect()
+        let mut cells = listing::cells(self.status);
+        if let Some(host) = self.host {
+            cells.insert(0, host.to_owned());
+        }
+        cells
+    }
+
+    /// What `--watch` prints for a person when the session changes.
+    fn watch_text(&self) -> String {
+        let status = self.status;
+        let name = match self.host {
+            Some(host) => format!("{host}:{}", status.handle()),
+            None => status.handle().to_owned(),
+        };
+        let state = listing::state_word(status);
+        let line = format!("{name:16}  {}  {state:12}  {}", status.id, listing::detail(status));
+        with_preview(listing::fit_width(&line, columns()), self.preview)
     }
 }
 
@@ -66,16 +86,21 @@ impl Ls {
             return until_reader_gone(self.watch(context, options)).await;
         }
         raise_limit(Resource::RLIMIT_NOFILE);
-        let list = |(_, client): &(_, Client)| {
-            let (client, options) = (client.clone(), options.clone());
-            tokio::spawn(async move { client.summaries(options).await })
-        };
-        let (mut all, mut code) = (Vec::new(), 0);
-        for (task, (host, _)) in
-            context.machines.iter().map(list).collect::<Vec<_>>().into_iter().zip(&context.machines)
-        {
+        let mut tasks = Vec::new();
+        for machine in &context.machines {
+            let client = machine.client.clone();
+            let options = options.clone();
+            tasks.push(tokio::spawn(async move { client.summaries(options).await }));
+        }
+        let mut all = Vec::new();
+        let mut code = 0;
+        for (task, machine) in tasks.into_iter().zip(&context.machines) {
             match task.await.expect("listing does not panic") {
-                Ok(summaries) => all.extend(summaries.into_iter().map(|summary| (host, summary))),
+                Ok(summaries) => {
+                    for summary in summaries {
+                        all.push((&machine.name, summary));
+                    }
+                }
                 Err(error) if context.machines.len() == 1 => return Err(error),
                 Err(error) => {
                     print::note(error);
@@ -87,19 +112,8 @@ impl Ls {
             all.iter().map(|(host, summary)| self.listed(host, summary)).collect();
         if context.json {
             print::json(&all)?;
-        } else if let Some(first) = all.first() {
-            let rows: Vec<_> = [first.headings()]
-                .into_iter()
-                .chain(all.iter().map(ListedSession::cells))
-                .collect();
-            let previews = [None].into_iter().chain(all.iter().map(|listed| listed.preview));
-            let lines = listing::sessions(rows, columns()).into_iter().zip(previews);
-            print::bytes(
-                lines
-                    .map(|(line, preview)| with_preview(line, preview))
-                    .collect::<String>()
-                    .as_bytes(),
-            )?;
+        } else {
+            print_table(&all)?;
         }
         Ok(code)
     }
@@ -109,32 +123,23 @@ impl Ls {
         // A line for people leaves out much of a status, and is not worth repeating.
         let mut printed = HashMap::new();
         while let Some((index, event)) = events.recv().await {
-            let host = &context.machines[index].0;
+            let host = &context.machines[index].name;
             match event {
                 Ok(FleetEvent::Changed(summary)) if context.json => {
                     print::json(&self.listed(host, &summary))?
                 }
                 Ok(FleetEvent::Changed(summary)) => {
-                    let listed = self.listed(host, &summary);
-                    let status = listed.status;
-                    let (handle, state) = (status.handle(), listing::state_word(status));
-                    let host = host.as_ref().map(|host| format!("{host}:")).unwrap_or_default();
-                    let line = format!(
-                        "{:16}  {}  {state:12}  {}",
-                        host + handle,
-                        status.id,
-                        listing::detail(status)
-                    );
-                    let text = with_preview(listing::fit_width(&line, columns()), listed.preview);
-                    if printed.insert((index, status.id.clone()), text.clone()).as_ref()
-                        != Some(&text)
-                    {
+                    let text = self.listed(host, &summary).watch_text();
+                    let previous = printed.insert((index, summary.status.id.clone()), text.clone());
+                    if previous.as_ref() != Some(&text) {
                         print::bytes(text.as_bytes())?;
                     }
                 }
                 Ok(FleetEvent::Removed(id)) if context.json => {
                     let mut removal = serde_json::json!({ "id": id, "removed": true });
-                    host.iter().for_each(|host| removal["host"] = host.as_str().into());
+                    if let Some(host) = host {
+                        removal["host"] = host.as_str().into();
+                    }
                     print::json(&removal)?
                 }
                 Ok(FleetEvent::Removed(id)) => {
@@ -150,7 +155,23 @@ impl Ls {
     }
 }
 
-/// A pipe gets whole lines.
+/// Prints the sessions under their headings, or nothing if there are none.
+fn print_table(sessions: &[ListedSession]) -> Result<()> {
+    let Some(first) = sessions.first() else { return Ok(()) };
+    let mut rows = vec![first.headings()];
+    let mut previews = vec![None];
+    for session in sessions {
+        rows.push(session.cells());
+        previews.push(session.preview);
+    }
+    let mut text = String::new();
+    for (line, preview) in listing::sessions(rows, columns()).into_iter().zip(previews) {
+        text += &with_preview(line, preview);
+    }
+    print::bytes(text.as_bytes())
+}
+
+/// The width of stdout's terminal. A pipe has no limit, and so gets whole lines.
 fn columns() -> usize {
     terminal_size(std::io::stdout())
         .and_then(|size| size.usable())
@@ -158,7 +179,10 @@ fn columns() -> usize {
 }
 
 fn with_preview(line: String, preview: Option<&[String]>) -> String {
-    let indent = |line| listing::fit_width(&format!("    | {line}"), columns()) + "\n";
-    let preview = preview.unwrap_or_default().iter().map(indent);
-    [line + "\n"].into_iter().chain(preview).collect()
+    let mut text = line + "\n";
+    for line in preview.unwrap_or_default() {
+        text += &listing::fit_width(&format!("    | {line}"), columns());
+        text.push('\n');
+    }
+    text
 }

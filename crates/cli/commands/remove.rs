@@ -32,13 +32,12 @@ impl Rm {
 pub async fn prune(context: &Context) -> Result<ExitCode> {
     let removed = context.client.prune().await?;
     if context.json {
-        print::json(
-            &serde_json::json!({ "removed": removed.iter().map(|status| &status.id).collect::<Vec<_>>() }),
-        )?;
+        let ids: Vec<_> = removed.iter().map(|status| &status.id).collect();
+        print::json(&serde_json::json!({ "removed": ids }))?;
     } else {
-        removed
-            .iter()
-            .try_for_each(|status| print::line(format_args!("removed {}", status.handle())))?;
+        for status in &removed {
+            print::line(format_args!("removed {}", status.handle()))?;
+        }
     }
     Ok(0)
 }

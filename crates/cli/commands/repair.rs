@@ -32,8 +32,8 @@ impl Repair {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         if let Some(session) = self.session {
             let status = repair(context.find(&session).await?).await?;
-            return if context.json { print::json(&status) } else { print::line(outcome(&status)) }
-                .map(|()| 0);
+            print::json_or_line(context.json, &status, outcome(&status))?;
+            return Ok(0);
         }
         let mut all = context.client.list().await?;
         all.retain(|status| {

@@ -47,13 +47,16 @@ pub struct Run {
 impl Run {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let has_input = !std::io::stdin().is_terminal();
-        // Where it can, the job gets stdin itself, which then needs nothing of this process.
-        let (kind, forwards) = match (self.tty, has_input, context.client.is_remote()) {
-            // With JSON on the terminal, it is left to edit lines, and those are passed on.
-            (true, ..) => (Kind::Terminal, has_input || (context.json && has_keyboard())),
-            (false, false, _) => (Kind::Background(Stdin::Null), false),
-            (false, true, false) => (Kind::Background(Stdin::Inherit), false),
-            (false, true, true) => (Kind::Background(Stdin::Pipe), true),
+        let (kind, forwards_stdin) = if self.tty {
+            // With `--json` the user's terminal is not made raw, so it edits lines, and those are forwarded.
+            (Kind::Terminal, has_input || (context.json && has_keyboard()))
+        } else if !has_input {
+            (Kind::Background(Stdin::Null), false)
+        } else if context.client.is_remote() {
+            (Kind::Background(Stdin::Pipe), true)
+        } else {
+            // The job gets stdin itself, so that its input does not depend on this process.
+            (Kind::Background(Stdin::Inherit), false)
         };
         let spec =
             Spec { name: self.name, kind, await_reader: true, ..Spec::terminal(self.command) };
@@ -62,17 +65,20 @@ impl Run {
         let uses_keyboard = self.tty && !context.json && has_keyboard();
         let mut signals =
             Signals::catch(&[Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP, Signal::SIGTERM])?;
-        let started = match uses_keyboard {
-            true => context.client.start_viewed(spec).await?,
-            false => context.client.start_or_find(spec).await?,
+        let started = if uses_keyboard {
+            context.client.start_viewed(spec).await?
+        } else {
+            context.client.start_or_find(spec).await?
         };
         let session = context.client.session(started.id);
         let with_job_note =
             |why: String| format!("{why}; the job goes on as session {}", session.id());
-        let input = match uses_keyboard {
-            true => Input::Keyboard(size),
-            false if forwards => Input::Forwarded,
-            false => Input::None,
+        let input = if uses_keyboard {
+            Input::Keyboard(size)
+        } else if forwards_stdin {
+            Input::Forwarded
+        } else {
+            Input::None
         };
         let filters_queries = self.tty && std::io::stdout().is_terminal();
         let mut job = std::pin::pin!(relay_job(&session, input, context.json, filters_queries));
@@ -88,13 +94,11 @@ impl Run {
                 },
                 signal = signals.next() => signal,
             };
-            let passed_on = matches!(signal, Signal::SIGINT | Signal::SIGQUIT);
-            if !passed_on
-                || session
-                    .signal(signal.as_str())
-                    .await
-                    .is_err_and(|error| error.code != ErrorCode::Ended)
-            {
+            if !matches!(signal, Signal::SIGINT | Signal::SIGQUIT) {
+                break signal;
+            }
+            let passed_on = session.signal(signal.as_str()).await;
+            if passed_on.is_err_and(|error| error.code != ErrorCode::Ended) {
                 break signal;
             }
         };
@@ -174,10 +178,12 @@ async fn copy_output(
     filters_queries: bool,
     connected: &Notify,
 ) -> Result<OutputEnd> {
-    let (mut filter, mut has_gap) = (filters_queries.then(QueryFilter::default), false);
+    let mut filter = filters_queries.then(QueryFilter::default);
+    let mut has_gap = false;
     let from = ReadFrom::Offset(Offset(0));
     let mut reader = session.read(ReadOptions { from, until: ReadUntil::Exit, lossless: true });
-    let (stdout, mut exit) = (StdoutWriter::open(), None);
+    let stdout = StdoutWriter::open();
+    let mut exit = None;
     while exit.is_none() {
         let event = reader.next().await?;
         if let ReadEvent::Began(_) = event {
@@ -226,8 +232,10 @@ async fn forward_input(session: &Session) -> Result<()> {
         Some(piece)
     });
     loop {
-        let typed =
-            pieces.recv().await.map_or(Typed { eof: true, ..Typed::default() }, Typed::text);
+        let typed = match pieces.recv().await {
+            Some(piece) => Typed::text(piece),
+            None => Typed { eof: true, ..Typed::default() },
+        };
         let sent = loop {
             match session.send_stream(typed.clone()).await {
                 // These come only before any of it has been sent.

@@ -24,7 +24,11 @@ impl Screen {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let options = ScreenOptions { history: self.history, ansi: self.ansi };
         let screen = context.find(&self.session).await?.screen(options).await?;
-        if context.json { print::json(&screen) } else { print::bytes(screen.text.as_bytes()) }
-            .map(|()| 0)
+        if context.json {
+            print::json(&screen)?;
+        } else {
+            print::bytes(screen.text.as_bytes())?;
+        }
+        Ok(0)
     }
 }

@@ -47,11 +47,7 @@ impl Send {
         };
         let offset =
             session.send(Typed { text: text.into(), paste, keys, enter, eof, timeout }).await?;
-        if context.json {
-            print::json(&serde_json::json!({ "offset": offset }))
-        } else {
-            print::line(offset)
-        }
-        .map(|()| 0)
+        print::json_or_line(context.json, &serde_json::json!({ "offset": offset }), offset)?;
+        Ok(0)
     }
 }

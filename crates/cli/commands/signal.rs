@@ -20,10 +20,12 @@ impl Signal {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let pids = context.find(&self.session).await?.signal(&self.signal).await?;
         if context.json {
-            print::json(&serde_json::json!({ "pids": pids }))
+            print::json(&serde_json::json!({ "pids": pids }))?;
         } else {
-            pids.iter().try_for_each(print::line)
+            for pid in pids {
+                print::line(pid)?;
+            }
         }
-        .map(|()| 0)
+        Ok(0)
     }
 }

@@ -19,10 +19,9 @@ impl Status {
         if context.json {
             print::json(&status)?;
         } else {
-            print::bytes(
-                (listing::table(&listing::status_rows(&status), usize::MAX).join("\n") + "\n")
-                    .as_bytes(),
-            )?;
+            let lines = listing::table(&listing::status_rows(&status), usize::MAX);
+            let text = lines.join("\n") + "\n";
+            print::bytes(text.as_bytes())?;
         }
         Ok(0)
     }

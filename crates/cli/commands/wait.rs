@@ -65,7 +65,9 @@ impl Wait {
         };
         let waited = session.wait(wait).await?;
         let exit = waited.exit.as_deref();
-        waited.gap.into_iter().for_each(print::gap);
+        if let Some(gap) = waited.gap {
+            print::gap(gap);
+        }
         match waited.reason {
             _ if context.json => print::json(&waited)?,
             WaitReason::Exit if self.is_plain() => explain_end(&session, exit),

@@ -42,23 +42,27 @@ impl Tool for Exec {
 
     async fn call(self, context: &ToolContext) -> Result<Reply> {
         let mut id = self.id.map(|id| check_argument("id", id.parse())).transpose()?;
-        match (self.cancel, &self.script, &id) {
-            (true, None, None) => match context.find(&self.session).await?.cancel_script().await? {
+        if self.cancel {
+            if self.script.is_some() || id.is_some() {
+                return Err(Error::usage("cancel takes no script and no id"));
+            }
+            match context.find(&self.session).await?.cancel_script().await? {
                 Some(script) => id = Some(script.id),
                 None => return Ok(Reply::new(&json!({})).note(Some("no script is running"))),
-            },
-            (true, ..) => return Err(Error::usage("cancel takes no script and no id")),
-            (false, None, None) => return Err(Error::usage("give a script, an id or cancel")),
-            (false, ..) => {}
+            }
+        } else if self.script.is_none() && id.is_none() {
+            return Err(Error::usage("give a script, an id or cancel"));
         }
-        let (timeout, shell) = (DurationArg::or_default(self.timeout), context.defaults.clone());
+        let timeout = DurationArg::or_default(self.timeout);
+        let shell = context.defaults.clone();
         let exec = ptyhost_client::Exec { script: self.script, id, timeout, shell };
         let execution = context.client.exec(self.session.trim(), exec).await?;
         let result = execution.collect(OutputLimit::or_default(self.max_output)).await?;
         let mut reply = Reply::new(&result).note(result.omission());
         if result.omitted_bytes > 0 {
             let (head, tail) = result.output.split_at(result.cut_at);
-            let [head, tail] = [head, tail].map(String::from_utf8_lossy);
+            let head = String::from_utf8_lossy(head);
+            let tail = String::from_utf8_lossy(tail);
             let omitted = result.omitted_bytes;
             reply = reply.with("output", format!("{head}\n[{omitted} bytes left out]\n{tail}"));
         }
@@ -109,23 +113,26 @@ impl Tool for Start {
     async fn call(self, context: &ToolContext) -> Result<Reply> {
         let mut spec = Spec { if_absent: self.if_absent, ..context.defaults.clone() };
         spec.name = Some(check_argument("session", self.session.trim().parse())?);
-        spec.command =
-            self.command.iter().flat_map(|line| ["sh", "-c", line]).map(Into::into).collect();
+        spec.command = match self.command {
+            Some(line) => vec!["sh".into(), "-c".into(), line.into()],
+            None => Vec::new(),
+        };
         spec.kind = match self.tty {
             Some(true) => Kind::Terminal,
             Some(false) => Kind::Background(Stdin::Pipe),
             None => spec.kind,
         };
-        spec.size = self
-            .size
-            .map(|size| check_argument("size", parse::size(&size)))
-            .transpose()?
-            .or(spec.size);
-        spec.cwd = self.cwd.map(Into::into).or(spec.cwd);
+        if let Some(size) = self.size {
+            spec.size = Some(check_argument("size", parse::size(&size))?);
+        }
+        if let Some(cwd) = self.cwd {
+            spec.cwd = Some(cwd.into());
+        }
         spec.env.extend(self.env.into_iter().map(|(key, value)| (key.into(), Some(value.into()))));
         spec.labels.extend(self.labels);
-        spec.rules.kill_after_ms =
-            self.kill_after.map(|time| time.0.into()).or(spec.rules.kill_after_ms);
+        if let Some(time) = self.kill_after {
+            spec.rules.kill_after_ms = Some(time.0.into());
+        }
         let started = context.client.start_or_find(spec).await?;
         let peril = context.client.session(started.id.clone()).peril().await.ok().flatten();
         Ok(Reply::new(&started).note(peril.map(|peril| peril.to_string())))
@@ -170,7 +177,8 @@ impl Tool for Send {
             keys.iter().map(|key| check_argument("keys", key.parse())).collect::<Result<_>>()?;
         let timeout = DurationArg::or_default(timeout);
         let typed = Typed { text: text.into(), paste, keys, enter, eof, timeout };
-        Ok(Reply::new(&json!({ "offset": context.find(&session).await?.send(typed).await? })))
+        let offset = context.find(&session).await?.send(typed).await?;
+        Ok(Reply::new(&json!({ "offset": offset })))
     }
 }
 
@@ -196,7 +204,11 @@ impl Tool for Kill {
     async fn call(self, context: &ToolContext) -> Result<Reply> {
         let mut request =
             StopRequest { if_idle: self.if_idle, reason: self.reason, ..StopRequest::default() };
-        request.grace = self.grace.map_or(request.grace, |time| time.0.into());
-        Ok(status_reply(&stop_session(context.find(&self.session).await?, request).await?))
+        if let Some(grace) = self.grace {
+            request.grace = grace.0.into();
+        }
+        let session = context.find(&self.session).await?;
+        let status = stop_session(session, request).await?;
+        Ok(status_reply(&status))
     }
 }

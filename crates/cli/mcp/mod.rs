@@ -43,9 +43,9 @@ pub struct Mcp {
 impl Mcp {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let defaults = self.options.apply(Spec::default(), context)?;
-        let (server, stdout) =
-            (ToolContext { client: context.client.clone(), defaults }, StdoutWriter::open());
-        let served = match server.serve(transport::Stdio::open(&stdout)).await {
+        let handler = Handler(ToolContext { client: context.client.clone(), defaults });
+        let stdout = StdoutWriter::open();
+        let served = match handler.serve(transport::Stdio::open(&stdout)).await {
             Ok(service) => {
                 service.waiting().await.map(drop).map_err(|error| Error::failed("serve", error))
             }
@@ -101,7 +101,10 @@ tools!(
     change::Kill
 );
 
-impl ServerHandler for ToolContext {
+/// Answers an MCP client's requests.
+struct Handler(ToolContext);
+
+impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("ptyhost", env!("CARGO_PKG_VERSION")))
@@ -121,7 +124,7 @@ impl ServerHandler for ToolContext {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let work = dispatch(&request.name, request.arguments.unwrap_or_default(), self);
+        let work = dispatch(&request.name, request.arguments.unwrap_or_default(), &self.0);
         let cancelled = || Some(Err(Error::failed("finish", "the call was cancelled")));
         match context.ct.run_until_cancelled(work).await.unwrap_or_else(cancelled) {
             Some(Ok(reply)) => Ok(CallToolResult::structured(reply.into()).into()),

@@ -51,7 +51,8 @@ impl Tool for Wait {
     const READ_ONLY: bool = true;
 
     async fn call(self, context: &ToolContext) -> Result<Reply> {
-        let (quiet, port) = (self.quiet.map(|time| time.0.into()), self.port.map(Into::into));
+        let quiet = self.quiet.map(|time| time.0.into());
+        let port = self.port.map(Into::into);
         let wait = ptyhost_client::Wait {
             pattern: self.pattern.as_deref().map(Pattern::new).transpose()?,
             from: self.from.map(Offset),
@@ -86,7 +87,8 @@ impl Tool for Logs {
 
     async fn call(self, context: &ToolContext) -> Result<Reply> {
         let session = context.find(&self.session).await?;
-        let (from, most) = (self.from.map(Offset), OutputLimit::or_default(self.max_bytes));
+        let from = self.from.map(Offset);
+        let most = OutputLimit::or_default(self.max_bytes);
         let mut bytes = most;
         // Text can be longer than its bytes: a cursor movement becomes spaces.
         let page = loop {
@@ -102,7 +104,8 @@ impl Tool for Logs {
             }
             bytes /= 2;
         };
-        let (next, left) = (page.next, page.end.since(page.next));
+        let next = page.next;
+        let left = page.end.since(next);
         let more =
             format!("{left} more bytes follow: logs from {next} reads on, and tail reads the end");
         Ok(Reply::new(&page)
@@ -135,11 +138,14 @@ impl Tool for Screen {
     async fn call(self, context: &ToolContext) -> Result<Reply> {
         let options = ScreenOptions { history: self.history, ansi: self.ansi };
         let mut screen = context.find(&self.session).await?.screen(options).await?;
-        let (whole, most) = (screen.text.len(), OutputLimit::or_default(self.max_bytes) as usize);
-        let (mut lines, mut cut) = (0, 0);
+        let whole = screen.text.len();
+        let most = OutputLimit::or_default(self.max_bytes) as usize;
+        let mut lines = 0;
+        let mut cut = 0;
         for line in screen.text.split_inclusive('\n') {
             if whole - cut > most {
-                (lines, cut) = (lines + 1, cut + line.len());
+                lines += 1;
+                cut += line.len();
             }
         }
         screen.text.drain(..cut);

@@ -20,14 +20,17 @@ impl Reply {
 
     /// Shortens every long text and list. `remedy` says where to find them whole.
     pub fn bounded(fields: &impl Serialize, remedy: &str) -> Reply {
-        let (mut reply, mut cut) = (Reply::new(fields), Vec::new());
+        let mut reply = Reply::new(fields);
+        let mut cut = Vec::new();
         shorten("", &mut reply.fields, &mut cut);
         cut.dedup();
         reply.note((!cut.is_empty()).then(|| format!("cut short: {}; {remedy}", cut.join(", "))))
     }
 
     pub fn note(mut self, note: Option<impl Into<String>>) -> Reply {
-        self.notes.extend(note.map(Into::into));
+        if let Some(note) = note {
+            self.notes.push(note.into());
+        }
         self
     }
 
@@ -61,12 +64,18 @@ fn shorten(key: &str, value: &mut Value, cut: &mut Vec<String>) {
             cut.push(key.to_owned());
         }
         Value::Array(items) => {
-            cut.extend((items.len() > MAX_ITEMS).then(|| key.to_owned()));
-            items.truncate(MAX_ITEMS);
-            items.iter_mut().for_each(|item| shorten(key, item, cut));
+            if items.len() > MAX_ITEMS {
+                cut.push(key.to_owned());
+                items.truncate(MAX_ITEMS);
+            }
+            for item in items {
+                shorten(key, item, cut);
+            }
         }
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, field)| shorten(key, field, cut))
+            for (key, field) in fields {
+                shorten(key, field, cut);
+            }
         }
         _ => {}
     }

@@ -52,17 +52,18 @@ fn parse(
     if line.trim_ascii().is_empty() {
         return Ok(None);
     }
-    serde_json::from_slice(&line).map(Some).or_else(|_| {
-        let value: Value =
-            serde_json::from_slice(&line).map_err(|error| malformed(error.to_string()))?;
-        // Answering a notification or an error is forbidden, and could go back and forth for ever.
-        let is_notification = value.get("method").is_some() && value.get("id").is_none();
-        if is_notification || value.get("error").is_some() {
-            return Ok(None);
-        }
-        let error = ErrorData::invalid_request("this is not a JSON-RPC 2.0 request", None);
-        Err((error, serde_json::from_value(value["id"].clone()).ok()))
-    })
+    if let Ok(message) = serde_json::from_slice(&line) {
+        return Ok(Some(message));
+    }
+    let value: Value =
+        serde_json::from_slice(&line).map_err(|error| malformed(error.to_string()))?;
+    // Answering a notification or an error is forbidden, and could go back and forth for ever.
+    let is_notification = value.get("method").is_some() && value.get("id").is_none();
+    if is_notification || value.get("error").is_some() {
+        return Ok(None);
+    }
+    let error = ErrorData::invalid_request("this is not a JSON-RPC 2.0 request", None);
+    Err((error, serde_json::from_value(value["id"].clone()).ok()))
 }
 
 impl Transport<RoleServer> for Stdio {
@@ -72,7 +73,8 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let (replies, line) = (self.replies.clone(), json_line(&message));
+        let replies = self.replies.clone();
+        let line = json_line(&message);
         async move { replies.send(line.into()).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
     }
 

@@ -12,9 +12,10 @@ pub fn describe_end(exit: Option<&Exit>) -> String {
 
 /// Says on stderr how a job ended, unless its exit code says it all.
 pub fn explain_end(session: &Session, exit: Option<&Exit>) {
-    if !exit.is_some_and(|exit| {
+    let code_says_all = exit.is_some_and(|exit| {
         matches!(exit.cause, Cause::Exited | Cause::Signalled) && exit.shell_code().is_some()
-    }) {
+    });
+    if !code_says_all {
         print::note(format_args!("session {}: {}", session.id(), describe_end(exit)));
     }
 }

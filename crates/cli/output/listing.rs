@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use ptyhost_client::protocol::{
-    AttentionKind, Millis, Recording, Timestamp, Work, WorkKind, describe_all, describe_work,
+    AttentionKind, Millis, Pid, Recording, Timestamp, Work, WorkKind, describe_all, describe_work,
 };
 use ptyhost_client::{Liveness, State, Status};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -47,8 +47,10 @@ pub fn state_word(status: &Status) -> String {
 
 /// What matters most about it now, on one line.
 pub fn detail(status: &Status) -> String {
-    let mut parts: Vec<String> =
-        status.attention.iter().map(|attention| format!("! {attention}")).collect();
+    let mut parts = Vec::new();
+    if let Some(attention) = &status.attention {
+        parts.push(format!("! {attention}"));
+    }
     parts.push(match (&status.exit, status.liveness) {
         (_, Liveness::Unresponsive) => match status.waited_ms {
             Some(waited) => format!("its host did not answer in {waited}"),
@@ -62,7 +64,9 @@ pub fn detail(status: &Status) -> String {
     if !status.leftovers.is_empty() {
         parts.push(format!("left running: {}", describe_all(&status.leftovers)));
     }
-    parts.extend(status.problem.clone());
+    if let Some(problem) = &status.problem {
+        parts.push(problem.clone());
+    }
     parts.retain(|part| !part.is_empty());
     parts.join("; ")
 }
@@ -102,12 +106,20 @@ pub fn fit_width(text: &str, columns: usize) -> String {
     if text.width() <= columns {
         return text.into_owned();
     }
+    let mut kept = String::new();
+    // One column is for the ellipsis.
     let mut used = 1;
-    let kept = text.chars().take_while(|c| {
+    for c in text.chars() {
         used += c.width().unwrap_or(0);
-        used <= columns
-    });
-    kept.chain((columns > 0).then_some('…')).collect()
+        if used > columns {
+            break;
+        }
+        kept.push(c);
+    }
+    if columns > 0 {
+        kept.push('…');
+    }
+    kept
 }
 
 pub const HEADINGS: [&str; 7] = ["NAME", "ID", "STATE", "QUIET", "AGE", "COMMAND", "DETAIL"];
@@ -134,16 +146,20 @@ pub fn cells(status: &Status) -> Vec<String> {
 /// Sessions under their headings, a line each. In a narrow terminal, the columns that matter least
 /// make room for the detail.
 pub fn sessions(mut rows: Vec<Vec<String>>, columns: usize) -> Vec<String> {
-    for cell in
-        rows.iter_mut().flat_map(|row| row.split_last_mut().map_or(&mut [][..], |(_, rest)| rest))
-    {
-        *cell = fit_width(cell, (columns / 4).max(MIN_CELL_COLUMNS));
+    let cell_columns = (columns / 4).max(MIN_CELL_COLUMNS);
+    for row in &mut rows {
+        let Some((_detail, cells)) = row.split_last_mut() else { continue };
+        for cell in cells {
+            *cell = fit_width(cell, cell_columns);
+        }
     }
     for spare in ["COMMAND", "AGE", "QUIET"] {
         if room(&widths(&rows), columns) < DETAIL_COLUMNS
             && let Some(column) = rows[0].iter().position(|heading| heading == spare)
         {
-            rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            for row in &mut rows {
+                row.remove(column);
+            }
         }
     }
     table(&rows, columns)
@@ -165,95 +181,110 @@ fn room(widths: &[usize], columns: usize) -> usize {
 /// Rows of cells as aligned lines. The last column is cut to fit in `columns`.
 pub fn table(rows: &[Vec<String>], columns: usize) -> Vec<String> {
     let widths = widths(rows);
-    let left = room(&widths, columns);
-    let line = |row: &Vec<String>| {
-        let padded = row.iter().zip(&widths).map(|(cell, width)| {
+    let last_columns = room(&widths, columns);
+    let mut lines = Vec::new();
+    for row in rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(&widths) {
             let cell = escape(cell);
-            format!("{cell}{}", " ".repeat(width + 2 - cell.width()))
-        });
-        padded
-            .chain(row.last().map(|last| fit_width(last, left)))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-    };
-    rows.iter().map(line).collect()
+            line += &cell;
+            line += &" ".repeat(width + 2 - cell.width());
+        }
+        if let Some(last) = row.last() {
+            line += &fit_width(last, last_columns);
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    lines
 }
 
 /// All that is known of a session, a fact a row.
 pub fn status_rows(status: &Status) -> Vec<Vec<String>> {
     let mut rows = Vec::new();
-    let mut add = |name: &str, value: Option<String>| {
-        rows.extend(value.map(|value| vec![name.to_owned(), value]))
-    };
-    let pid = |pid: Option<_>| {
-        pid.map_or("none".to_owned(), |pid: ptyhost_client::protocol::Pid| pid.to_string())
-    };
+    let mut add = |name: &str, value: String| rows.push(vec![name.to_owned(), value]);
     let running = status.state == State::Running;
-    add("name", status.name.as_ref().map(ToString::to_string));
-    add("id", Some(status.id.to_string()));
-    add(
-        "state",
-        Some(format!(
-            "{}{}",
-            status.state,
-            if running { format!(" as pid {}", pid(status.pid)) } else { String::new() }
-        )),
-    );
-    add("ended", status.exit.as_ref().map(ToString::to_string));
-    add("ended", (status.state == State::Lost).then(|| format!("unknown: {VANISHED}")));
-    let waited =
-        status.waited_ms.map(|waited| format!(" (no answer in {waited})")).unwrap_or_default();
-    add("host", Some(format!("{}{waited}", status.liveness)));
-    add("activity", running.then(|| status.activity.to_string()));
-    let evidence = |work: &&Work| running || work.kind != WorkKind::BackgroundJob;
-    status.work.iter().filter(evidence).for_each(|work| add("", Some(work.to_string())));
-    add("attention", status.attention.as_ref().map(ToString::to_string));
-    add(
-        if status.service { "service" } else { "left running" },
-        (!status.leftovers.is_empty()).then(|| describe_all(&status.leftovers)),
-    );
-    add("leftovers", status.leftovers_stop.as_ref().map(ToString::to_string));
-    add("problem", status.problem.clone());
-    add("command", Some(command_line(status)));
-    add("directory", Some(status.cwd.clone()));
-    add("title", status.title.clone());
-    status.labels.iter().for_each(|(key, value)| add("label", Some(format!("{key}={value}"))));
-    add("owner", status.owner.as_ref().map(ToString::to_string));
-    add(
-        "screen",
-        Some(format!(
-            "{}x{}{}",
-            status.cols,
-            status.rows,
-            if status.tty { "" } else { ", no terminal" }
-        )),
-    );
+
+    if let Some(name) = &status.name {
+        add("name", name.to_string());
+    }
+    add("id", status.id.to_string());
+    if running {
+        add("state", format!("{} as pid {}", status.state, pid_or_none(status.pid)));
+    } else {
+        add("state", status.state.to_string());
+    }
+    if let Some(exit) = &status.exit {
+        add("ended", exit.to_string());
+    }
+    if status.state == State::Lost {
+        add("ended", format!("unknown: {VANISHED}"));
+    }
+    match status.waited_ms {
+        Some(waited) => add("host", format!("{} (no answer in {waited})", status.liveness)),
+        None => add("host", status.liveness.to_string()),
+    }
+
+    if running {
+        add("activity", status.activity.to_string());
+    }
+    for work in &status.work {
+        if running || work.kind != WorkKind::BackgroundJob {
+            add("", work.to_string());
+        }
+    }
+    if let Some(attention) = &status.attention {
+        add("attention", attention.to_string());
+    }
+    if !status.leftovers.is_empty() {
+        let name = if status.service { "service" } else { "left running" };
+        add(name, describe_all(&status.leftovers));
+    }
+    if let Some(stop) = &status.leftovers_stop {
+        add("leftovers", stop.to_string());
+    }
+    if let Some(problem) = &status.problem {
+        add("problem", problem.clone());
+    }
+
+    add("command", command_line(status));
+    add("directory", status.cwd.clone());
+    if let Some(title) = &status.title {
+        add("title", title.clone());
+    }
+    for (key, value) in &status.labels {
+        add("label", format!("{key}={value}"));
+    }
+    if let Some(owner) = &status.owner {
+        add("owner", owner.to_string());
+    }
+
+    let terminal = if status.tty { "" } else { ", no terminal" };
+    add("screen", format!("{}x{}{terminal}", status.cols, status.rows));
     let kept = if status.recording == Recording::Disk { "" } else { ", kept in memory only" };
-    add(
-        "output",
-        Some(format!(
-            "{} bytes, quiet for {}{kept}",
-            status.output_bytes,
-            short_duration(status.quiet_ms)
-        )),
-    );
-    add("repaints", Some(status.repaints.to_string()));
+    let quiet = short_duration(status.quiet_ms);
+    add("output", format!("{} bytes, quiet for {quiet}{kept}", status.output_bytes));
+    add("repaints", status.repaints.to_string());
     for viewer in &status.clients {
         let role = if viewer.read_only { ", read-only" } else { "" };
-        add("client", Some(format!("pid {}, {}x{}{role}", viewer.pid, viewer.cols, viewer.rows)));
+        add("client", format!("pid {}, {}x{}{role}", viewer.pid, viewer.cols, viewer.rows));
     }
-    add(
-        "started at",
-        Some(format!("{} ({} ago)", status.created_at, short_duration(age(status.created_at)))),
-    );
-    add("ended at", status.ended_at.map(|at| format!("{at} ({} ago)", short_duration(age(at)))));
-    let processes = format!(
-        "keeper {}, server {} ({})",
-        pid(status.keeper_pid),
-        pid(status.server_pid),
-        status.server_version
-    );
-    add("processes", (status.liveness != Liveness::Gone).then_some(processes));
+
+    add("started at", time_and_age(status.created_at));
+    if let Some(at) = status.ended_at {
+        add("ended at", time_and_age(at));
+    }
+    if status.liveness != Liveness::Gone {
+        let keeper = pid_or_none(status.keeper_pid);
+        let server = pid_or_none(status.server_pid);
+        add("processes", format!("keeper {keeper}, server {server} ({})", status.server_version));
+    }
     rows
+}
+
+fn pid_or_none(pid: Option<Pid>) -> String {
+    pid.map_or("none".to_owned(), |pid| pid.to_string())
+}
+
+fn time_and_age(at: Timestamp) -> String {
+    format!("{at} ({} ago)", short_duration(age(at)))
 }

@@ -46,9 +46,9 @@ pub fn line(text: impl Display) -> Result<()> {
 pub fn json_line(value: &impl Serialize) -> Vec<u8> {
     let mut text = serde_json::to_string(value).expect("every key is a string");
     if (!text.is_ascii() || text.contains('\x7f')) && text.contains(needs_escape) {
-        let escape =
+        let to_json =
             |c| if needs_escape(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-        text = text.chars().map(escape).collect();
+        text = text.chars().map(to_json).collect();
     }
     text.push('\n');
     text.into_bytes()
@@ -56,6 +56,11 @@ pub fn json_line(value: &impl Serialize) -> Vec<u8> {
 
 pub fn json(value: &impl Serialize) -> Result<()> {
     bytes(&json_line(value))
+}
+
+/// Prints a verb's result: `value` with `--json`, and otherwise `text` as a line.
+pub fn json_or_line(as_json: bool, value: &impl Serialize, text: impl Display) -> Result<()> {
+    if as_json { json(value) } else { line(text) }
 }
 
 /// Tells the person, on stderr.
@@ -72,9 +77,13 @@ pub fn describe_gap(Gap { from, to }: Gap) -> String {
 }
 
 pub fn failure(error: &Error, as_json: bool) {
-    if !as_json || write_all(io::stdout(), &json_line(&json!({ "error": error }))).is_err() {
-        note(error);
+    if as_json {
+        let written = write_all(io::stdout(), &json_line(&json!({ "error": error })));
+        if written.is_ok() {
+            return;
+        }
     }
+    note(error);
 }
 
 /// Whether a terminal would act on it, or it would break or reorder a line.

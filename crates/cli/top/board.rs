@@ -79,12 +79,16 @@ pub struct Board {
 pub fn parse_keys(bytes: &[u8]) -> Vec<KeyPress> {
     const PAGE: isize = 10;
     let text = String::from_utf8_lossy(bytes);
-    let (mut chars, mut keys) = (text.chars().peekable(), Vec::new());
+    let mut chars = text.chars().peekable();
+    let mut keys = Vec::new();
     while let Some(c) = chars.next() {
         keys.push(match c {
-            '\x1b' if chars.next_if(|c| matches!(c, '[' | 'O')).is_some() => {
-                let parameters: String =
-                    std::iter::from_fn(|| chars.next_if(|c| ('0'..='?').contains(c))).collect();
+            '\x1b' if matches!(chars.peek(), Some('[' | 'O')) => {
+                chars.next();
+                let mut parameters = String::new();
+                while let Some(c) = chars.next_if(|c| ('0'..='?').contains(c)) {
+                    parameters.push(c);
+                }
                 match (parameters.as_str(), chars.next()) {
                     (_, Some('A')) => KeyPress::Move(-1),
                     (_, Some('B')) => KeyPress::Move(1),
@@ -131,7 +135,9 @@ impl Board {
                 let row = Row { status: summary.status, received_at: Instant::now() };
                 self.rows.insert((machine, row.status.id.clone()), row);
             }
-            Ok(FleetEvent::Removed(id)) => drop(self.rows.remove(&(machine, id))),
+            Ok(FleetEvent::Removed(id)) => {
+                self.rows.remove(&(machine, id));
+            }
             Ok(FleetEvent::Synced) => self.synced += 1,
             Err(error) => self.failures.push(error.message),
         }
@@ -149,16 +155,18 @@ impl Board {
         }
         let filter = self.filter.to_lowercase();
         let passes = |(machine, _): &RowId, status: &Status| {
-            let labels = status.labels.iter().map(|(key, value)| format!("{key}={value}"));
-            let own = [
+            let mut texts = vec![
                 status.handle().to_owned(),
                 listing::state_word(status),
                 listing::command_line(status),
             ];
-            labels
-                .chain(own)
-                .chain(self.machines[*machine].clone())
-                .any(|text| text.to_lowercase().contains(&filter))
+            for (key, value) in &status.labels {
+                texts.push(format!("{key}={value}"));
+            }
+            if let Some(name) = &self.machines[*machine] {
+                texts.push(name.clone());
+            }
+            texts.iter().any(|text| text.to_lowercase().contains(&filter))
         };
         let mut rows: Vec<_> = self
             .rows
@@ -188,32 +196,43 @@ impl Board {
         let key = self.selection()?;
         let status = &self.rows[&key].status;
         let version = Some((key.clone(), status.output_bytes, status.cols, status.liveness));
-        (std::mem::replace(&mut self.previewed, version) != self.previewed).then_some(key)
+        if self.previewed == version {
+            return None;
+        }
+        self.previewed = version;
+        Some(key)
     }
 
     pub fn press(&mut self, key: KeyPress) -> Option<Action> {
         self.message = None;
         let selection = self.selection();
-        match (std::mem::replace(&mut self.mode, Mode::Browsing), key) {
+        // A key goes back to browsing, unless its arm sets another mode.
+        let mode = std::mem::replace(&mut self.mode, Mode::Browsing);
+        match (mode, key) {
             (_, KeyPress::Interrupt) => return Some(Action::Quit),
             (Mode::Confirming(victim), KeyPress::Letter('y' | 'Y')) => {
                 return Some(Action::Kill(victim));
             }
             (Mode::Confirming(_), _) | (Mode::Filtering, KeyPress::Enter) => {}
-            (_, KeyPress::Escape) => (self.filter, self.order) = (String::new(), None),
-            (Mode::Filtering, KeyPress::Letter(_) | KeyPress::Erase) => {
-                match key {
-                    KeyPress::Letter(letter) => self.filter.push(letter),
-                    _ => drop(self.filter.pop()),
-                }
-                (self.mode, self.order) = (Mode::Filtering, None);
+            (_, KeyPress::Escape) => {
+                self.filter.clear();
+                self.order = None;
+            }
+            (Mode::Filtering, KeyPress::Letter(letter)) => {
+                self.filter.push(letter);
+                self.mode = Mode::Filtering;
+                self.order = None;
+            }
+            (Mode::Filtering, KeyPress::Erase) => {
+                self.filter.pop();
+                self.mode = Mode::Filtering;
+                self.order = None;
             }
             (mode, KeyPress::Move(rows)) => {
-                let place = self
-                    .selected()
-                    .saturating_add_signed(rows)
-                    .min(self.order().len().saturating_sub(1));
-                (self.mode, self.chosen) = (mode, self.order().get(place).cloned());
+                let last = self.order().len().saturating_sub(1);
+                let place = self.selected().saturating_add_signed(rows).min(last);
+                self.chosen = self.order().get(place).cloned();
+                self.mode = mode;
             }
             (_, KeyPress::Letter('j')) => return self.press(KeyPress::Move(1)),
             (_, KeyPress::Letter('k')) => return self.press(KeyPress::Move(-1)),

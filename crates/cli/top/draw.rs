@@ -9,7 +9,7 @@ use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row as TableRow, Table, Widget, Wrap};
 use unicode_width::UnicodeWidthStr;
 
-use super::board::{Board, Mode, Row, RowId};
+use super::board::{Board, Mode, RowId};
 use crate::output::listing::{command_line, detail, fit_width, short_duration, state_word};
 use crate::output::print::escape;
 
@@ -69,10 +69,10 @@ fn counts(board: &Board) -> String {
             .then(|| format!("{} match {:?}", board.order().len(), board.filter)),
     ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
-    format!(
-        "ptyhost: {}",
-        if parts.is_empty() { "no sessions".to_owned() } else { parts.join(", ") }
-    )
+    if parts.is_empty() {
+        return "ptyhost: no sessions".to_owned();
+    }
+    format!("ptyhost: {}", parts.join(", "))
 }
 
 fn has_failed(exit: &Exit) -> bool {
@@ -102,7 +102,8 @@ fn name(board: &Board, key: &RowId) -> String {
 
 /// Draws the list, and gives the room that it had for details.
 fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
-    let (height, selected) = (usize::from(area.height.saturating_sub(1)).max(1), board.selected());
+    let height = usize::from(area.height.saturating_sub(1)).max(1);
+    let selected = board.selected();
     let last_page = board.order().len().saturating_sub(height);
     board.scroll =
         board.scroll.min(last_page).clamp((selected + 1).saturating_sub(height), selected);
@@ -111,24 +112,22 @@ fn sessions(board: &mut Board, area: Rect, buffer: &mut Buffer) -> u16 {
     let name_columns = (longest as u16).clamp(4, (area.width / 4).max(4));
     let detail_columns = area.width.saturating_sub(name_columns + STATE_COLUMNS + 12);
     let rows = visible().map(|(index, key)| {
-        let row @ Row { status, .. } = &board.rows[key];
+        let row = &board.rows[key];
+        let status = &row.status;
         let answers = status.state == State::Running && status.liveness == Liveness::Responsive;
+        let quiet = if answers { short_duration(row.quiet()) } else { "-".to_owned() };
+        let detail_style =
+            if needs_attention(status) { Style::new().yellow() } else { Style::new() };
+        let row_style = if index == selected { Style::new().bold() } else { Style::new() };
         let cells = [
             Cell::new(if index == selected { ">" } else { "" }),
             Cell::new(fit_width(&name(board, key), name_columns.into())),
             Cell::new(state_word(status)).style(state_style(status)),
-            Cell::new(
-                Line::from(if answers { short_duration(row.quiet()) } else { "-".to_owned() })
-                    .right_aligned(),
-            ),
+            Cell::new(Line::from(quiet).right_aligned()),
             Cell::new(format!(" {}", fit_width(&detail(status), detail_columns.into())))
-                .style(if needs_attention(status) { Style::new().yellow() } else { Style::new() }),
+                .style(detail_style),
         ];
-        TableRow::new(cells).style(if index == selected {
-            Style::new().bold()
-        } else {
-            Style::new()
-        })
+        TableRow::new(cells).style(row_style)
     });
     let widths =
         [1, name_columns + 1, STATE_COLUMNS, 5, detail_columns + 1].map(Constraint::Length);
@@ -170,8 +169,10 @@ fn preview(board: &Board, key: &RowId, detail_columns: u16, area: Rect, buffer: 
     let [words, screen] =
         Layout::vertical([Constraint::Length(rows as u16), Constraint::Fill(1)]).areas(area);
     Paragraph::new(escape(&whole)).italic().wrap(Wrap { trim: true }).render(words, buffer);
-    let lines =
-        board.preview.as_ref().filter(|(of, _)| of == key).map_or(&[][..], |(_, lines)| lines);
+    let lines = match &board.preview {
+        Some((previewed, lines)) if previewed == key => &lines[..],
+        _ => &[],
+    };
     let last = &lines[lines.len().saturating_sub(screen.height.into())..];
     Paragraph::new(last.iter().map(|line| Line::from(escape(line))).collect::<Vec<_>>())
         .render(screen, buffer);

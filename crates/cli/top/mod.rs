@@ -72,7 +72,9 @@ impl Top {
             ListOptions { labels: self.label.into_iter().collect(), ..ListOptions::default() };
         let mut dashboard = Dashboard {
             context,
-            board: Board::new(context.machines.iter().map(|(name, _)| name.clone()).collect()),
+            board: Board::new(
+                context.machines.iter().map(|machine| machine.name.clone()).collect(),
+            ),
             fleet: watch_all(&context.machines, &options),
             signals: Signals::catch(&[SIGWINCH, SIGTERM, SIGHUP, SIGINT, SIGQUIT])?,
             tasks: JoinSet::new(),
@@ -81,9 +83,11 @@ impl Top {
         while let Some(session) = dashboard.show().await? {
             let role = Role { key, is_creator: false, shows_output: true };
             let outcome = attach_terminal(&session, ViewOptions::default(), role).await;
-            dashboard.board.message = Some(
-                outcome.map_or_else(|error| error.message, |outcome| outcome.describe(&session)),
-            );
+            let message = match outcome {
+                Ok(outcome) => outcome.describe(&session),
+                Err(error) => error.message,
+            };
+            dashboard.board.message = Some(message);
         }
         Ok(0)
     }
@@ -91,19 +95,22 @@ impl Top {
 
 impl Dashboard<'_> {
     fn session(&self, (machine, id): &board::RowId) -> Session {
-        self.context.machines[*machine].1.session(id.clone())
+        self.context.machines[*machine].client.session(id.clone())
     }
 
     /// Shows the board until the user quits, or picks a session to attach to.
     async fn show(&mut self) -> Result<Option<Session>> {
         let mut tty = Tty::open()?;
         tty.queue(b"\x1b[?1049h\x1b[?25l");
-        let (mut shown, mut typed) = (Buffer::default(), BytesMut::new());
-        let (mut drawn_at, mut draw_at) = (Instant::now(), Instant::now());
+        let mut shown = Buffer::default();
+        let mut typed = BytesMut::new();
+        let mut drawn_at = Instant::now();
+        let mut draw_at = drawn_at;
         loop {
             if Instant::now() >= draw_at && !tty.is_behind() {
                 self.draw(&mut tty, &mut shown).map_err(|error| Error::failed("draw", error))?;
-                (drawn_at, draw_at) = (Instant::now(), Instant::now() + TICK);
+                drawn_at = Instant::now();
+                draw_at = drawn_at + TICK;
                 self.fetch_preview();
             }
             let is_behind = tty.is_behind();
@@ -140,7 +147,10 @@ impl Dashboard<'_> {
                 Some(Ok(finished)) = self.tasks.join_next() => {
                     match finished {
                         TaskResult::Message(message) => self.board.message = Some(message),
-                        TaskResult::Preview(key, lines) => (self.previewing, self.board.preview) = (false, Some((key, lines))),
+                        TaskResult::Preview(key, lines) => {
+                            self.previewing = false;
+                            self.board.preview = Some((key, lines));
+                        }
                     }
                     soon
                 }
@@ -162,7 +172,8 @@ impl Dashboard<'_> {
             *shown = next.clone();
         }
         draw::board(&mut self.board, &mut next);
-        let (changes, mut bytes) = (shown.diff(&next), Vec::new());
+        let changes = shown.diff(&next);
+        let mut bytes = Vec::new();
         if !changes.is_empty() {
             CrosstermBackend::new(&mut bytes).draw(changes.into_iter())?;
         }
@@ -174,22 +185,22 @@ impl Dashboard<'_> {
     /// The preview is the screen's text, asked for when it has changed. It is no attach, so it
     /// resizes nothing and clears no attention.
     fn fetch_preview(&mut self) {
-        if !self.previewing
-            && let Some(key) = self.board.wanted_preview()
-        {
-            self.previewing = true;
-            let session = self.session(&key);
-            self.tasks.spawn(async move {
-                let options = ListOptions {
-                    only: Some(key.1.clone()),
-                    preview: u16::MAX,
-                    ..ListOptions::default()
-                };
-                let summary =
-                    session.client().summaries(options).await.ok().and_then(|mut all| all.pop());
-                TaskResult::Preview(key, summary.map(|summary| summary.preview).unwrap_or_default())
-            });
+        if self.previewing {
+            return;
         }
+        let Some(key) = self.board.wanted_preview() else { return };
+        self.previewing = true;
+        let session = self.session(&key);
+        self.tasks.spawn(async move {
+            let options = ListOptions {
+                only: Some(key.1.clone()),
+                preview: u16::MAX,
+                ..ListOptions::default()
+            };
+            let summary =
+                session.client().summaries(options).await.ok().and_then(|mut all| all.pop());
+            TaskResult::Preview(key, summary.map(|summary| summary.preview).unwrap_or_default())
+        });
     }
 
     fn kill(&mut self, key: &board::RowId) {

@@ -9,9 +9,9 @@ use crate::output::print;
 
 /// What every verb is given.
 pub struct Context {
-    /// The first machine, which is the only one but for `ls` and `top`.
+    /// The first machine's client. Only `ls` and `top` take more than one machine.
     pub client: Client,
-    /// Every machine, with its name unless it is this one.
+    /// Every machine that the command line names, or else this one alone.
     pub machines: Vec<Machine>,
     pub json: bool,
 }
@@ -19,7 +19,8 @@ pub struct Context {
 impl Context {
     /// The session with this name or id.
     pub async fn find(&self, session: &str) -> Result<Session> {
-        // A name cannot end in white space, and `$(...)` leaves the CR of a CRLF.
+        // Trimming is safe, since a name cannot end in white space. It is needed, since a shell's
+        // `$(...)` leaves the CR of a CRLF.
         self.client.find(session.trim()).await
     }
 
@@ -28,8 +29,9 @@ impl Context {
         self.find_or_else(session, ErrorCode::Usage).await
     }
 
-    /// The same for a verb that an agent's hooks run, in a session or not. Outside one it is no
-    /// usage error, since an agent takes that exit code for a veto of its user's prompt.
+    /// [`Context::find_or_own`] for a verb that an agent's hooks run, whether or not they are in a
+    /// session. Being outside one is not a usage error, since an agent takes that exit code for a
+    /// veto of its user's prompt.
     pub async fn find_for_hook(&self, session: Option<&str>) -> Result<Session> {
         self.find_or_else(session, ErrorCode::NoSuchSession).await
     }
@@ -43,7 +45,8 @@ impl Context {
                 "name a session: this is not inside one (${SESSION_VARIABLE} is not set)"
             ))
         };
-        // A hook may pass the variable on, quoted and empty.
+        // An empty name counts as none: a hook may pass the session variable in quotes when it is
+        // not set.
         let session = session.filter(|name| !name.trim().is_empty());
         self.find(session.or(own.as_deref()).ok_or_else(missing)?).await
     }
@@ -63,7 +66,8 @@ impl Context {
         owner_by_pid(pid)
     }
 
-    /// Ends a verb that prints nothing but, as JSON, the session's new status.
+    /// Ends a verb that changes a session. With `--json` it prints the new status, and otherwise
+    /// nothing.
     pub async fn print_status_if_json(&self, session: &Session) -> Result<ExitCode> {
         if self.json {
             print::json(&session.status().await?)?;

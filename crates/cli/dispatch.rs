@@ -17,7 +17,8 @@ pub async fn run(cli: Cli) -> Result<ExitCode> {
         return Err(Error::usage("only ls and top take several machines"));
     }
     let verb = match cli.verb {
-        // These need no state directory, and `doctor` explains what is wrong with one.
+        // These verbs run before the local client is made. They need no state directory, and
+        // `doctor` must be able to report a bad one.
         Verb::Completions(completions) => return completions.run(Cli::command()),
         Verb::Man(man) => return man.run(Cli::command()),
         Verb::Reset => return reset::run(),

@@ -29,7 +29,8 @@ use crate::verbs::Cli;
 fn main() -> process::ExitCode {
     let words: Vec<OsString> = std::env::args_os().collect();
     start_trace();
-    // Before anything else, so that a host's memory holds nothing of the command line's.
+    // A host branches off before the arguments are parsed, so that its memory holds nothing that
+    // the parser allocates.
     if let [_, verb, folder] = &words[..]
         && verb == ptyhost_host::VERB
     {

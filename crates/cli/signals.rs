@@ -7,7 +7,8 @@ use ptyhost_client::terminal::is_ignored;
 use ptyhost_client::{Error, Result};
 use tokio::signal::unix::{self, SignalKind};
 
-/// Signals that this process catches. One that its launcher ignores, as `nohup` does, stays so.
+/// Signals that this process catches. A signal that its launcher set to be ignored, as `nohup`
+/// does, stays ignored.
 pub struct Signals(Vec<(Signal, unix::Signal)>);
 
 impl Signals {

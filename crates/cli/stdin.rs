@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 /// How many items wait for the command to take them.
 const QUEUE: usize = 4;
 
-/// What `next` reads from stdin, until it gives `None`.
+/// Calls `next` on a thread of its own until it gives `None`, and passes each item on. The command
+/// so goes on answering while stdin is slow. Stdin may be a file, which the runtime cannot poll.
 pub fn read_on_thread<T: Send + 'static>(
     mut next: impl FnMut(&mut io::StdinLock) -> Option<T> + Send + 'static,
 ) -> mpsc::Receiver<T> {
@@ -37,7 +38,7 @@ pub fn bounded_line(input: &mut impl BufRead, most: u64) -> Option<Result<Vec<u8
     Some(Ok(line))
 }
 
-/// All of stdin, or one byte more than `most` for the caller to refuse.
+/// Reads stdin to its end, but at most `most + 1` bytes, so that the caller can refuse an excess.
 pub fn read_stdin(most: usize) -> ptyhost_client::Result<Vec<u8>> {
     let mut all = Vec::new();
     let read = io::stdin().take(most as u64 + 1).read_to_end(&mut all);

@@ -25,7 +25,9 @@ pub fn report(error: &clap::Error, words: &[OsString]) -> ExitCode {
     exit_code::for_error(code, false)
 }
 
-/// Whether a command line that does not parse is a hook's, outside any session.
+/// Whether a command line that does not parse comes from an agent's hook, run outside any session.
+/// Such a hook must not exit with the usage code, which an agent takes for a veto of its user's
+/// prompt.
 fn is_hook_outside_session(words: &[OsString]) -> bool {
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(words);
     let names_session = match matches.as_ref().ok().and_then(ArgMatches::subcommand) {

@@ -1,4 +1,5 @@
-//! The verbs. Each one's arguments are beside its code.
+//! The definition of the command line: its global flags and its verbs. Each verb's arguments are
+//! beside its code.
 
 use clap::{Parser, Subcommand};
 
@@ -39,7 +40,8 @@ macro_rules! example {
     ($($line:literal),+) => { concat!("Examples:", $("\n  ptyhost ", $line),+) };
 }
 
-// Only the verb that is used has its arguments built, which is a good part of a short command's time.
+// `defer` builds only the arguments of the verb that is used. Building them all would be a good
+// part of a short command's time.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Verb {

@@ -72,7 +72,7 @@ enum LifetimeName {
 }
 
 impl SessionOptions {
-    /// `spec`, with these options laid over it.
+    /// Gives `spec` with these options applied.
     pub fn apply(self, mut spec: Spec, context: &Context) -> Result<Spec> {
         let own_size =
             || terminal_size(std::io::stdin()).or_else(|| terminal_size(std::io::stderr()));

@@ -14,14 +14,14 @@ use crate::stdin::{bounded_line, read_on_thread};
 
 /// The longest line that a frontend may send.
 const MAX_LINE: u64 = 8 << 20;
-/// How many errors wait for the first repaint, or for a slow frontend, before stdin is not read.
+/// Stdin is not read while this many errors wait for the first repaint, or for a slow frontend.
 const MAX_ERRORS: usize = 64;
 /// How long a detach waits for the first repaint, and for the program to take more of the earlier
-/// input. Stdin is left unread for a program that has stopped reading no longer than this, too.
+/// input. It is also the longest that stdin is left unread for a program that has stopped reading.
 const STALL_WAIT: Duration = Duration::from_secs(2);
 /// How long a new session's output waits for its creator's first message, which may be its theme.
 const THEME_WAIT: Duration = Duration::from_millis(100);
-/// How much input is queued, so that the messages behind it can be read.
+/// How much input is queued for the program, so that the frontend's messages behind it can be read.
 const MAX_QUEUED: usize = 64 << 20;
 
 pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -> Result<ExitCode> {
@@ -181,7 +181,7 @@ fn apply_line(
         format!("malformed JSON message: {error:.200}", error = error.to_string())
     })?;
     match message {
-        // Room is left for a key, so that Ctrl-C still gets through.
+        // A single byte is never dropped, so that Ctrl-C still gets through.
         In::Input { seq, data } if data.len() > 1 && view.unacknowledged() >= MAX_QUEUED => {
             return Err(format!(
                 "input {seq} was dropped: the program has stopped reading, with {MAX_QUEUED} bytes queued"

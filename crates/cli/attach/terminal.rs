@@ -23,9 +23,10 @@ use crate::output::listing::fit_width;
 use crate::output::print;
 use crate::signals::Signals;
 
-/// How long the way out waits for the terminal's answers to the probe, which would otherwise be
-/// typed at the user's prompt, and for how long after the probe they are expected.
+/// How long leaving waits for the terminal's answers to the probe, which would otherwise be typed
+/// at the user's prompt.
 const REPLY_WAIT: Duration = Duration::from_millis(100);
+/// For how long after the probe its answers are expected.
 const REPLIES_EXPECTED: Duration = Duration::from_secs(2);
 /// How long a detach waits for what was typed before it to be sent.
 const FLUSH_WAIT: Duration = Duration::from_millis(200);
@@ -41,9 +42,10 @@ const CTRL_C: u8 = 0x03;
 pub struct Role {
     /// The key that detaches.
     pub key: Option<Key>,
-    /// The session's output waits for this terminal.
+    /// This command created the session, whose output is held back until this terminal claims it.
     pub is_creator: bool,
-    /// `false` for a keyboard alone, whose caller prints the output and sees to signals.
+    /// `false` if the terminal is only a keyboard: the caller then prints the output, and handles
+    /// the signals that end a command.
     pub shows_output: bool,
 }
 
@@ -53,7 +55,7 @@ pub enum Outcome {
     Signal(Signal),
     /// `None` for a session that was lost.
     Ended(Option<Box<Exit>>),
-    /// It had ended before, and nothing was shown.
+    /// The session had ended before the attach, and nothing was shown.
     AlreadyEnded(Option<Box<Exit>>),
 }
 
@@ -76,7 +78,8 @@ struct Viewer {
     signals: Signals,
     scanner: KeyScanner,
     role: Role,
-    /// When a creator stops waiting for the terminal's colours; `None` once it has.
+    /// Fires when a session's creator stops waiting for the terminal's colours. `None` when no such
+    /// wait is running.
     theme_wait: Option<Pin<Box<Sleep>>>,
     /// When the scanner is to release an unfinished sequence.
     release_timer: Option<Pin<Box<Sleep>>>,
@@ -90,17 +93,17 @@ struct Viewer {
     session_has_no_tty: bool,
     probed_at: Option<Instant>,
     painted: bool,
-    /// What the terminal shows once its queue is written.
+    /// The offset that the terminal will have shown once its queue is written.
     queued_offset: Option<Offset>,
     /// Output is dropped until the repaint that has been asked for.
     skipping: bool,
     /// A notice of ours is on the screen.
     notice_shown: bool,
-    /// What to say after leaving.
+    /// A note to print on stderr after leaving.
     remark: Option<String>,
 }
 
-/// Shows a session on this terminal until either leaves.
+/// Shows a session on this terminal until the session ends or the terminal detaches.
 pub async fn attach_terminal(
     session: &Session,
     options: ViewOptions,
@@ -208,7 +211,8 @@ impl Viewer {
         if let Some(theme) = scanned.theme {
             self.view.theme(theme);
         }
-        // A keyboard has no detach key, and needs some way out while nothing reaches the job.
+        // A terminal that is only a keyboard has no detach key. While the host does not answer,
+        // Ctrl-C cannot reach the job, so it leaves instead.
         if !self.role.shows_output && self.notice_shown && keys.contains(&CTRL_C) {
             return Some(Outcome::Signal(SIGINT));
         }
@@ -252,7 +256,8 @@ impl Viewer {
                     self.skipping = true;
                     let _ = nix::sys::signal::raise(SIGSTOP);
                 }
-                // A shell may have had the terminal meanwhile.
+                // While this process was stopped, a shell may have changed the terminal's settings
+                // and screen.
                 SIGCONT => {
                     let _ = self.tty.make_raw(self.newlines);
                     self.send_size();
@@ -282,7 +287,8 @@ impl Viewer {
                 self.newlines = true;
                 let _ = self.tty.make_raw(true);
             }
-            // A keyboard says only once that it has shown anything, so it is soon sent next to nothing.
+            // A terminal that is only a keyboard reports just this first repaint as shown. The
+            // server takes it for a viewer that lags, and soon sends it next to no output.
             ViewEvent::Repaint(repaint) if !self.role.shows_output && self.probed_at.is_none() => {
                 self.probe(cx);
                 self.view.shown(repaint.offset);
@@ -356,7 +362,7 @@ impl Viewer {
         }
     }
 
-    /// Writes over the last row, which a repaint puts right.
+    /// Writes a notice over the screen's last row. The next repaint removes it.
     fn notice(&mut self, text: &str) {
         let hint = self.role.key.map(|key| format!(" ({key} detaches)")).unwrap_or_default();
         let columns = self.tty.size().map_or(80, |size| usize::from(size.cols) - 1);

@@ -15,7 +15,7 @@ use nix::sys::termios::{self, OutputFlags, SetArg, Termios};
 use ptyhost_client::terminal::{Port, Undo, terminal_size};
 use ptyhost_client::{Error, Result, Size};
 
-/// How long a terminal that takes nothing is waited for on the way out.
+/// How long leaving waits for a terminal that accepts no output.
 const LEAVE_WAIT: Duration = Duration::from_secs(2);
 
 /// Dropping it puts the terminal back, so that every way out does.
@@ -25,10 +25,11 @@ pub struct Tty {
     original: Termios,
     /// The flags of stdin, if the terminal could not be opened anew and stdin had to be changed.
     shared_flags: Option<OFlag>,
-    /// Knows what the bytes that were really written have set.
+    /// Tracks the modes that the bytes written so far have set. Queued bytes do not count.
     undo: Undo,
     unwritten: BytesMut,
-    /// How many bytes at the front of `unwritten` are `undo`'s own.
+    /// How many bytes at the front of `unwritten` put modes back. They are never dropped, and are
+    /// not fed to `undo`.
     undo_len: usize,
 }
 
@@ -40,8 +41,9 @@ impl Tty {
     fn try_open() -> io::Result<Tty> {
         let original = termios::tcgetattr(io::stdin())?;
         let path = nix::unistd::ttyname(io::stdin()).ok();
-        // Opened anew, since `O_NONBLOCK` on stdin would reach the user's shell if this process
-        // were killed. After `su`, the terminal is not this user's to open.
+        // The terminal is opened anew, since `O_NONBLOCK` on stdin would be left for the user's
+        // shell if this process were killed. After `su` this user may not open the terminal, and
+        // stdin has to serve.
         let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
         let own = path.as_ref().and_then(|path| {
             File::options().read(true).write(true).custom_flags(flags).open(path).ok()

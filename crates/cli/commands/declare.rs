@@ -68,7 +68,8 @@ pub struct Release {
 
 impl Release {
     pub async fn run(mut self, context: &Context) -> Result<ExitCode> {
-        // Outside a session `hold` printed no id, and that is not what is wrong.
+        // The session is looked up before a missing id is refused. Outside a session `hold` printed
+        // no id, and the error to report is that there is no session.
         let hold = self.words.pop();
         let session = context.find_for_hook(self.words.first().map(String::as_str)).await?;
         let hold =

@@ -13,7 +13,7 @@ use crate::exit_code::ExitCode;
 use crate::output::print;
 use crate::stop::stop_session;
 
-/// Less room than one journal takes.
+/// Free space below this is less than one journal takes.
 const LOW_SPACE: u64 = 128 << 20;
 /// How long each step of the trial may take.
 const TRIAL_WAIT: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ impl Checks {
         });
     }
 
-    /// Something that works less well than it could, and fails nothing.
+    /// Records something that works less well than it could. It does not make `doctor` fail.
     fn advise(&mut self, name: &str, detail: impl ToString, fix: impl ToString) {
         self.0.push(Check {
             name: name.to_owned(),
@@ -87,7 +87,7 @@ impl Checks {
             let echoed = echo(&session).await;
             let stopped = stop_session(session.clone(), Default::default()).await;
             if stopped.is_err() {
-                // It is not to be left behind, and ends by itself after another line.
+                // The trial session must not be left behind. Its script exits after one more line.
                 let _ = session.send(Typed::line("")).await;
             }
             let removed = session.remove().await;

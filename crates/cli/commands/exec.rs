@@ -17,7 +17,7 @@ use crate::output::print;
 use crate::signals::Signals;
 use crate::stdin::read_stdin;
 
-/// How much output a JSON answer holds unless it is told otherwise.
+/// How much output a JSON answer holds without `--max-output`.
 const JSON_OUTPUT: u64 = 64 << 20;
 
 #[derive(Args)]

@@ -120,7 +120,8 @@ impl Ls {
 
     async fn watch(&self, context: &Context, options: ListOptions) -> Result<ExitCode> {
         let mut events = watch_all(&context.machines, &options);
-        // A line for people leaves out much of a status, and is not worth repeating.
+        // The text last printed for each session. A line for people leaves out much of a status, so
+        // many changes give the same line, which is not printed again.
         let mut printed = HashMap::new();
         while let Some((index, event)) = events.recv().await {
             let host = &context.machines[index].name;

@@ -111,7 +111,8 @@ impl Run {
 enum Input {
     None,
     Forwarded,
-    /// It is the job's keyboard, and gives the job its size unless this one was asked for.
+    /// Stdin is a terminal whose keys go to the job. The job has the size given here, if there is
+    /// one, and otherwise follows the terminal's.
     Keyboard(Option<Size>),
 }
 
@@ -121,8 +122,9 @@ enum EarlyExit {
     Signal(Signal),
 }
 
-/// Passes input in and output out until the job has ended. `filters_queries` says that the host answers
-/// the job's queries, and stdout would do so too.
+/// Passes input in and output out until the job has ended. `filters_queries` takes the job's
+/// terminal queries out of the output: the host answers them, and a terminal on stdout would answer
+/// them again.
 async fn relay_job(
     session: &Session,
     input: Input,
@@ -238,7 +240,7 @@ async fn forward_input(session: &Session) -> Result<()> {
         };
         let sent = loop {
             match session.send_stream(typed.clone()).await {
-                // These come only before any of it has been sent.
+                // A retry is safe: these errors come only before any of the piece has been sent.
                 Err(Error { code: ErrorCode::Link | ErrorCode::Unresponsive, .. }) => {
                     tokio::time::sleep(INPUT_RETRY).await;
                 }
@@ -248,11 +250,11 @@ async fn forward_input(session: &Session) -> Result<()> {
         match sent {
             Ok(_) if !typed.eof => {}
             Ok(_) => return Ok(()),
-            // The job is not given an end of input: it would take what it got for the whole.
+            // The job is not sent an end of input, or it would take partial input for the whole.
             Err(error) if error.code != ErrorCode::Ended && is_running(session).await => {
                 return Err(Error::failed("pass stdin on", error));
             }
-            // It needs no more, and its output must not be cut short for that.
+            // The job has ended and needs no more input. An error here would cut its output short.
             Err(_) => return Ok(()),
         }
     }

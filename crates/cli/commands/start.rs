@@ -57,7 +57,9 @@ async fn start(spec: Spec, context: &Context) -> Result<ExitCode> {
         status: Status,
         created: bool,
     }
-    // A host waits for a reader that it was promised, so nothing removes a short job's status first.
+    // With `--json` the host is promised a reader, and stays until one has come. A short job's
+    // session so cannot be removed before its status is read. The empty read below keeps that
+    // promise.
     let spec = Spec { await_reader: context.json, ..spec };
     let started = context.client.start_or_find(spec).await?;
     let session = context.client.session(started.id.clone());

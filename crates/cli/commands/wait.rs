@@ -49,7 +49,7 @@ impl Wait {
         }
     }
 
-    /// Whether it waits for the end alone.
+    /// Whether no condition is given, so that the wait is for the session's end alone.
     pub fn is_plain(&self) -> bool {
         self.pattern.is_none() && self.conditions() == Conditions::default()
     }

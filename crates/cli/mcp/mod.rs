@@ -1,6 +1,6 @@
 //! `mcp`: the client library's calls as tools of the Model Context Protocol, on stdio.
 //!
-//! The server holds no state. A call that is cancelled is only dropped, which stops no job.
+//! The MCP server holds no state. A cancelled call's future is only dropped, which stops no job.
 
 mod change;
 mod observe;

@@ -57,7 +57,7 @@ pub fn status_reply(status: &ptyhost_client::Status) -> Reply {
 fn shorten(key: &str, value: &mut Value, cut: &mut Vec<String>) {
     match value {
         Value::String(text) if text.len() > MAX_STRING => {
-            // The end of a message is often its point.
+            // The middle is cut, since the end of a message is often its point.
             let half = MAX_STRING / 2;
             let middle = text.floor_char_boundary(half)..text.ceil_char_boundary(text.len() - half);
             text.replace_range(middle, "…");

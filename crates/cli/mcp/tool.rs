@@ -18,7 +18,8 @@ impl ToolContext {
     }
 }
 
-/// A tool is its arguments. Their doc comments, and the type's own, are what the model reads.
+/// A tool, implemented by the struct of its arguments. The doc comments of that struct and its
+/// fields are the descriptions that the model reads.
 pub trait Tool: DeserializeOwned + JsonSchema + 'static {
     const NAME: &str;
     const READ_ONLY: bool = false;

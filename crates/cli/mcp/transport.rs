@@ -24,7 +24,8 @@ pub struct Stdio {
 
 impl Stdio {
     pub fn open(stdout: &StdoutWriter) -> Stdio {
-        // Weak, or a thread that is blocked on stdin would keep the writer open.
+        // The sender is weak, or a thread that is blocked on stdin would keep the stdout writer
+        // open.
         let refusals = stdout.pieces.downgrade();
         let received = read_on_thread(move |stdin| {
             loop {
@@ -42,7 +43,8 @@ impl Stdio {
     }
 }
 
-/// A message, nothing that needs an answer, or an error with the id of the request it is for.
+/// Parses one line. `Ok(None)` is a line that needs no answer. An error comes with the id of the
+/// request that it answers, if that is known.
 fn parse(
     line: Result<Vec<u8>, String>,
 ) -> Result<Option<ClientJsonRpcMessage>, (ErrorData, Option<RequestId>)> {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::args::parse;
 
-/// How long a call waits unless told otherwise: less than clients wait for a reply.
+/// How long a call waits by default. It is less than MCP clients wait for a reply.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How much output a reply holds unless told otherwise, and at most.
 const DEFAULT_OUTPUT: u64 = 16 << 10;
@@ -65,7 +65,8 @@ fn as_text(value: Value) -> String {
     }
 }
 
-/// Each offers one spelling, because some clients refuse a schema with a choice of types.
+/// Gives a type a schema with one JSON type, though it accepts both strings and numbers: some
+/// clients refuse a schema with a choice of types.
 macro_rules! schema {
     ($name:ident, $schema:tt) => {
         impl JsonSchema for $name {
@@ -87,7 +88,7 @@ macro_rules! schema {
 schema!(DurationArg, { "type": "string" });
 schema!(OutputLimit, { "type": "integer", "minimum": 0, "maximum": MAX_OUTPUT });
 
-/// Reads an argument with a parser of the command line's, and names it if that fails.
+/// Turns a parser's failure into a usage error that names the argument.
 pub fn check_argument<T, E: std::fmt::Display>(
     name: &str,
     parsed: Result<T, E>,

@@ -20,7 +20,7 @@ pub fn explain_end(session: &Session, exit: Option<&Exit>) {
     }
 }
 
-/// Says on stderr what will end a new session though nobody asks.
+/// Warns on stderr if something, such as a logout, will end a new session though nobody asks.
 pub async fn warn_if_at_risk(session: &Session) {
     if let Ok(Some(peril)) = session.peril().await {
         print::note(peril);

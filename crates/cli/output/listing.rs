@@ -45,7 +45,7 @@ pub fn state_word(status: &Status) -> String {
     }
 }
 
-/// What matters most about it now, on one line.
+/// What matters most about a session now, on one line.
 pub fn detail(status: &Status) -> String {
     let mut parts = Vec::new();
     if let Some(attention) = &status.attention {
@@ -71,7 +71,8 @@ pub fn detail(status: &Status) -> String {
     parts.join("; ")
 }
 
-/// The evidence without pids and ids, and without what a question has already said.
+/// The evidence for a session's activity, without pids and ids. If the program has asked a
+/// question, evidence that only repeats the question is left out.
 fn evidence(status: &Status) -> String {
     if status.work.is_empty() {
         return describe_work(&status.work);
@@ -173,7 +174,7 @@ fn widths(rows: &[Vec<String>]) -> Vec<usize> {
     (0..count.saturating_sub(1)).map(width).collect()
 }
 
-/// What those leave for the last.
+/// The columns that `widths` and their padding leave for the last cell.
 fn room(widths: &[usize], columns: usize) -> usize {
     columns.saturating_sub(widths.iter().map(|width| width + 2).sum())
 }

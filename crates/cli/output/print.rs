@@ -36,7 +36,7 @@ pub fn bytes(bytes: &[u8]) -> Result<()> {
     })
 }
 
-/// Prints one line, in which users' text stays text.
+/// Prints one line, escaped so that users' text cannot control the terminal.
 pub fn line(text: impl Display) -> Result<()> {
     bytes(format!("{}\n", escape(&text.to_string())).as_bytes())
 }
@@ -63,7 +63,7 @@ pub fn json_or_line(as_json: bool, value: &impl Serialize, text: impl Display) -
     if as_json { json(value) } else { line(text) }
 }
 
-/// Tells the person, on stderr.
+/// Prints a line for the user on stderr.
 pub fn note(text: impl Display) {
     let _ = write_all(io::stderr(), format!("ptyhost: {}\n", escape(&text.to_string())).as_bytes());
 }
@@ -86,12 +86,12 @@ pub fn failure(error: &Error, as_json: bool) {
     note(error);
 }
 
-/// Whether a terminal would act on it, or it would break or reorder a line.
+/// Whether a terminal would act on the character, or the character would break or reorder a line.
 fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Text in which all such characters are escaped.
+/// The text with its control, line-breaking and reordering characters escaped.
 pub fn escape(text: &str) -> Cow<'_, str> {
     if !text.contains(needs_escape) {
         return text.into();

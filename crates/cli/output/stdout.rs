@@ -15,7 +15,7 @@ use crate::exit_code::{self, ExitCode};
 /// How many pieces wait to be written.
 const QUEUE: usize = 4;
 
-/// Stdout.
+/// The sending end of the thread that writes stdout.
 pub struct StdoutWriter {
     /// Closed once a write has failed.
     pub pieces: mpsc::Sender<Bytes>,
@@ -40,8 +40,8 @@ impl StdoutWriter {
     }
 }
 
-/// Returns once nobody reads stdout. A stream with nothing to say would otherwise outlive its
-/// reader until its next write.
+/// Returns once nobody reads stdout. Without this, a command that has nothing to print would
+/// outlive its reader until its next write.
 pub async fn reader_gone() {
     let (gone, heard) = oneshot::channel();
     std::thread::spawn(move || {

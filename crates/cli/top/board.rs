@@ -70,7 +70,7 @@ pub struct Board {
     pub scroll: usize,
     /// The rows that pass the filter, in order; `None` after a change.
     order: Option<Vec<RowId>>,
-    /// `None` until the user has chosen, which means the first row.
+    /// The selected session. It is `None`, which selects the first row, until the user has chosen.
     chosen: Option<RowId>,
     previewed: Option<(RowId, Offset, u16, Liveness)>,
 }

@@ -158,7 +158,7 @@ fn preview(board: &Board, key: &RowId, detail_columns: u16, area: Rect, buffer: 
         status.rows
     );
     let area = titled(&title, area, buffer);
-    // The list may have had room for only the start of this.
+    // The detail is repeated here in full if the list had room for only its start.
     let whole = detail(status);
     let mut rows = if whole.width() > detail_columns.into() {
         whole.width().div_ceil(usize::from(area.width).max(1))

@@ -33,8 +33,9 @@ use crate::machines::watch_all;
 use crate::output::ending::describe_end;
 use crate::signals::Signals;
 
-/// The least time between two redraws for the fleet's sake, and the most.
+/// The least time between two redraws for changes in the fleet.
 const FRAME: Duration = Duration::from_millis(50);
+/// The most time between two redraws.
 const TICK: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
@@ -46,7 +47,7 @@ pub struct Top {
     key: DetachKey,
 }
 
-/// What work in the background comes back with.
+/// What a background task gives when it ends.
 enum TaskResult {
     Preview(board::RowId, Vec<String>),
     Message(String),
@@ -182,8 +183,8 @@ impl Dashboard<'_> {
         Ok(())
     }
 
-    /// The preview is the screen's text, asked for when it has changed. It is no attach, so it
-    /// resizes nothing and clears no attention.
+    /// Asks for the selected session's screen as text, if it has changed. This is not an attach, so
+    /// it resizes nothing and clears no attention.
     fn fetch_preview(&mut self) {
         if self.previewing {
             return;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::*;
 use ptyhost_client::{Liveness, Session, Size, State};
+use ptyhost_protocol::Offset;
 use ptyhost_system::{SERVER_NAME, os, process};
 
 use crate::support::*;
@@ -18,28 +19,96 @@ const DEFAULT_FAULTS: u64 = 200;
 const LANES: u64 = 4;
 /// How many faults one session gets before its job is told to end.
 const ROUND: u64 = 25;
+/// One more resize than a server keeps between checkpoints.
+const RESIZES_FOR_CHECKPOINT: u16 = 65;
+/// How many rows of history a session keeps.
+const HISTORY: usize = 10_000;
 
-/// Prints numbered lines until the file that it is named after appears.
+/// Prints numbered lines until the file that it is named after appears. Each write stops short in
+/// its last line, by turns inside a sequence and inside a character, and there the job pauses.
 const JOB: &str = r#"
-import os, sys, time, tty
+import itertools, os, random, re, sys, time, tty
+name, code, template, batch = sys.argv[1:]
+template, batch = os.fsencode(template), int(batch)
+SEQUENCE = rb'\x1b\].*?(\x07|\x1b\\)|\x1b\[.*?[@-~]'
+CHARACTER = rb'[\xc0-\xff][\x80-\xbf]+'
 if os.isatty(1): tty.setraw(1)
-out, line = sys.stdout.buffer, 0
-while not os.path.exists(sys.argv[1]):
-    out.write(b''.join(b'%d\r\n' % n for n in range(line, line + 400)))
+out, count, rest = sys.stdout.buffer, 0, b''
+for kind in itertools.cycle([SEQUENCE, CHARACTER]):
+    if os.path.exists(name): break
+    *lines, last = [template.replace(b'#', b'%d' % n) for n in range(count, count + batch)]
+    start, end = random.choice([match.span() for match in re.finditer(kind, last)])
+    cut = random.randrange(start + 1, end)
+    out.write(rest + b''.join(lines) + last[:cut])
     out.flush()
-    line += 400
-    time.sleep(0.01)
-out.write(b'end %d' % line)
+    count, rest = count + batch, last[cut:]
+    time.sleep(0.005)
+out.write(rest + b'end %d' % count)
 out.flush()
-print(line, file=open(sys.argv[1] + '.lines', 'w'), flush=True)
-sys.exit(int(sys.argv[2]))
+print(count, file=open(name + '.lines', 'w'), flush=True)
+sys.exit(int(code))
 "#;
+
+/// The line that a job repeats, in each of its forms; `#` stands for the line's number. It fits the
+/// narrowest screen of the test, so no resize wraps it.
+struct Line {
+    written: &'static str,
+    /// As `screen --ansi` gives it.
+    styled: &'static str,
+    /// As `screen` and `logs` give it.
+    plain: &'static str,
+    title: Option<&'static str>,
+    /// How many lines the job writes between two pauses.
+    batch: usize,
+}
+
+/// It comes slowly, so that history still holds the lines that the faults met when the job ends.
+const ORNATE: Line = Line {
+    written: "\x1b]1;icon\x07\x1b]2;題 #\x1b\\\x1b[?25l\x1b[1;31m#\x1b[m\x1b[C\
+              \x1b[38;2;10;200;30m界e\u{301}🚀\x1b[m\x1b[K\x1b[?25h\r\n",
+    styled: "\x1b[1;31m#\x1b[m \x1b[38;2;10;200;30m界e\u{301}🚀\x1b[m",
+    plain: "# 界e\u{301}🚀",
+    title: Some("題 #"),
+    batch: 20,
+};
+
+/// It comes fast and has only what the screen model may skip, so that the faults meet a flood too.
+const FLOOD: Line = Line {
+    written: "\x1b[32m#界\x1b[m\r\n",
+    styled: "\x1b[32m#界\x1b[m",
+    plain: "#界",
+    title: None,
+    batch: 200,
+};
+
+fn numbered(form: &str, number: usize) -> String {
+    form.replace('#', &number.to_string())
+}
+
+/// One form of all of a job's lines, and the words that the job ends with.
+fn transcript(form: &str, count: usize) -> String {
+    let mut text: String = (0..count).map(|number| numbered(form, number)).collect();
+    text.push_str(&format!("end {count}"));
+    text
+}
+
+/// Checks that a screen's rows are the last of `lines`, and that it has at least `least` of them.
+#[track_caller]
+fn assert_shows(screen: &str, lines: &[&str], least: usize, context: &str) {
+    let rows: Vec<&str> = screen.trim_end().lines().collect();
+    for (row, line) in rows.iter().rev().zip(lines.iter().rev()) {
+        assert_eq!(row, line, "{context}");
+    }
+    let allowed = least.min(lines.len())..=lines.len();
+    assert!(allowed.contains(&rows.len()), "{context}: {} rows, not {allowed:?}", rows.len());
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
     KillServer,
     KillTwoServers,
     KillServerUnderFrozenKeeper,
+    KillServerAfterCheckpoint,
     KillServerAtExit,
     KillKeeper,
     FreezeServer,
@@ -62,6 +131,7 @@ const MIX: &[Fault] = &[
     KillServer,
     KillTwoServers,
     KillServerUnderFrozenKeeper,
+    KillServerAfterCheckpoint,
     FreezeServer,
     FreezeKeeper,
     FreezeReader,
@@ -94,16 +164,16 @@ struct Round<'a> {
     dice: &'a mut Dice,
     name: String,
     code: i32,
+    line: &'static Line,
     session: Session,
     keeper: Identity,
     keeper_descriptors: usize,
     reader: Running,
     waiter: Running,
-    /// `logs -f`, in a round whose whole output stays on disk.
-    follower: Option<Running>,
+    /// `logs -f --raw` and `logs -f`, in a round whose whole output stays on disk.
+    followers: Option<[Running; 2]>,
     viewer: Running,
-    /// The output that viewers were sent, by offset.
-    viewed: Vec<(usize, Vec<u8>)>,
+    viewed: Viewed,
     faults: Vec<Fault>,
 }
 
@@ -117,7 +187,10 @@ impl<'a> Round<'a> {
         let kind = [&[][..], &["--tty"]][dice.below(2) as usize];
         let storage =
             [&[][..], &[], &["--log-limit", "64KiB"], &["--no-record"]][dice.below(4) as usize];
-        let job = ["--", "python3", "-c", JOB, &name, &code.to_string()];
+        let line = [&ORNATE, &ORNATE, &FLOOD][dice.below(3) as usize];
+        let arguments = [&name, &code.to_string(), line.written, &line.batch.to_string()];
+        let job = [["--", "python3", "-c", JOB], arguments].concat();
+        let follow = |form: &[&str]| world.spawn(&[&["logs", &name, "-f"], form].concat());
         let reader = world.spawn(&[&["run", "--name", &name], kind, storage, &job].concat());
         eventually("the job prints", || !reader.stdout().is_empty());
         let keeper = world.process(&name, "keeper_pid");
@@ -125,14 +198,15 @@ impl<'a> Round<'a> {
             session: block_on(world.client().find(&name)).unwrap(),
             keeper_descriptors: descriptors(&keeper),
             waiter: world.spawn(&["wait", &name]),
-            follower: storage.is_empty().then(|| world.spawn(&["logs", &name, "-f", "--raw"])),
+            followers: storage.is_empty().then(|| [follow(&["--raw"]), follow(&[])]),
             viewer: world.spawn(&["attach", &name, "--json"]),
-            viewed: Vec::new(),
+            viewed: Viewed::default(),
             faults: Vec::new(),
             world,
             dice,
             name,
             code,
+            line,
             keeper,
             reader,
         }
@@ -170,6 +244,15 @@ impl<'a> Round<'a> {
                 signal(&self.keeper, SIGCONT);
                 assert!(status.finish().ok().contains("\"running\""));
             }
+            KillServerAfterCheckpoint => {
+                // The job is never quiet, and would take too long to print enough for a checkpoint.
+                block_on(async {
+                    for step in 0..RESIZES_FOR_CHECKPOINT {
+                        self.session.resize(Size { cols: 20, rows: 5 + step % 2 }).await.unwrap();
+                    }
+                });
+                self.signal_server(SIGKILL);
+            }
             KillServerAtExit => {
                 self.server().iter().for_each(|server| _ = os::send_signal(server, &[SIGKILL]));
                 return;
@@ -194,7 +277,7 @@ impl<'a> Round<'a> {
                 signal(&old.identity(), SIGKILL);
                 let seen = old.finish().text();
                 assert!(!seen.contains("\"gone\""), "a viewer took a live host for gone");
-                self.viewed.extend(viewed_output(&seen));
+                self.viewed.add(&seen);
             }
             DeleteSocket => {
                 let folder = self.world.folder(self.session.id().as_str());
@@ -224,46 +307,122 @@ impl<'a> Round<'a> {
         if last == KillServerAtExit {
             self.inflict(last);
         }
-        let numbers = (0..lines.parse::<u64>().unwrap()).map(|line| format!("{line}\r\n"));
-        let expected = numbers.chain([format!("end {lines}")]).collect::<String>().into_bytes();
+        let count: usize = lines.parse().unwrap();
+        let expected = transcript(self.line.written, count);
+        let styled = transcript(&format!("{}\n", self.line.styled), count);
+        let plain = transcript(&format!("{}\n", self.line.plain), count);
         let context = format!("{} after {:?}", self.name, self.faults);
-        let is_exact = |who: &str, ran: Ran, code: i32| {
+        let is_exact = |who: &str, ran: Ran, code: i32, expected: &str| {
             assert_eq!(ran.code, code, "{who} of {context}: {}", ran.stderr);
-            let same = ran.stdout.iter().zip(&expected).take_while(|(a, b)| a == b).count();
+            let same =
+                ran.stdout.iter().zip(expected.as_bytes()).take_while(|(a, b)| a == b).count();
             assert_eq!([same, ran.stdout.len()], [expected.len(); 2], "{who} of {context}");
         };
-        is_exact("run", self.reader.finish(), self.code);
+        is_exact("run", self.reader.finish(), self.code, &expected);
         assert_eq!(self.waiter.finish().code, self.code, "wait of {context}");
         assert_eq!(self.viewer.message("exit")["code"], self.code, "attach of {context}");
-        self.viewed.extend(viewed_output(&self.viewer.finish().text()));
-        for (offset, data) in self.viewed {
-            assert!(expected[offset..].starts_with(&data), "attach at {offset} of {context}");
-        }
+        self.viewed.add(&self.viewer.finish().text());
+        self.viewed.check(self.line, &expected, &styled, &context);
         let status = self.world.await_gone(&self.name);
         assert_eq!(status["exit"]["code"], self.code, "{context}");
         assert_eq!(status["output_bytes"], expected.len(), "{context}");
         assert_eq!(self.world.events(&self.name, "exited").len(), 1, "{context}");
-        if let Some(follower) = self.follower {
-            is_exact("logs -f", follower.finish(), 0);
-            is_exact("logs", self.world.run(&["logs", &self.name, "--raw"]), 0);
+        if let Some([raw_follower, plain_follower]) = self.followers {
+            is_exact("logs -f --raw", raw_follower.finish(), 0, &expected);
+            is_exact("logs --raw", self.world.run(&["logs", &self.name, "--raw"]), 0, &expected);
+            is_exact("logs -f", plain_follower.finish(), 0, &plain);
+            is_exact("logs", self.world.run(&["logs", &self.name]), 0, &plain);
         }
         if status["recording"] == "disk" {
             let screen = self.world.ok(&["screen", &self.name]);
-            let last = lines.parse::<u64>().unwrap() - 1;
-            assert!(screen.ends_with(&format!("\n{last}\nend {lines}")), "{context}: {screen}");
+            assert_shows(
+                &screen,
+                &Vec::from_iter(plain.lines()),
+                3,
+                &format!("screen of {context}"),
+            );
+            let history = HISTORY.to_string();
+            let whole = self.world.ok(&["screen", &self.name, "--ansi", "--history", &history]);
+            assert_shows(
+                &whole,
+                &Vec::from_iter(styled.lines()),
+                HISTORY,
+                &format!("history of {context}"),
+            );
+            let title = self.line.title.map(|title| numbered(title, count - 1));
+            assert_eq!(status["title"], json!(title), "{context}");
         }
         self.world.ok(&["rm", &self.name]);
         self.faults
     }
 }
 
-fn viewed_output(lines: &str) -> Vec<(usize, Vec<u8>)> {
-    let messages = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let piece = |output: Value| {
-        let data = BASE64_STANDARD.decode(output["data"].as_str().unwrap()).unwrap();
-        (output["offset"].as_u64().unwrap() as usize, data)
-    };
-    messages.filter(|message| message["type"] == "output").map(piece).collect()
+/// What a round's viewers were sent.
+#[derive(Default)]
+struct Viewed {
+    /// Live output, by offset.
+    pieces: Vec<(usize, Vec<u8>)>,
+    repaints: Vec<Repaint>,
+}
+
+struct Repaint {
+    offset: usize,
+    size: Size,
+    data: Vec<u8>,
+}
+
+impl Viewed {
+    /// Takes one viewer's messages. A viewer that was killed may have left the last unfinished.
+    fn add(&mut self, messages: &str) {
+        let mut painted = Vec::new();
+        for message in messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        {
+            let number = |key: &str| message[key].as_u64().unwrap();
+            let data = || BASE64_STANDARD.decode(message["data"].as_str().unwrap()).unwrap();
+            if message["type"] == "output" {
+                self.pieces.push((number("offset") as usize, data()));
+            } else if message["type"] == "repaint" {
+                if message["first"] == true {
+                    painted.clear();
+                }
+                painted.extend(data());
+                if message["last"] == true {
+                    self.repaints.push(Repaint {
+                        offset: number("offset") as usize,
+                        size: Size { cols: number("cols") as u16, rows: number("rows") as u16 },
+                        data: std::mem::take(&mut painted),
+                    });
+                }
+            }
+        }
+    }
+
+    /// Checks each piece against the job's output, and that each repaint, followed by the rest of
+    /// the line that it interrupts, shows the job's lines up to that one.
+    fn check(&self, line: &Line, output: &str, styled: &str, context: &str) {
+        for (offset, data) in &self.pieces {
+            assert!(
+                output.as_bytes()[*offset..].starts_with(data),
+                "attach at {offset} of {context}"
+            );
+        }
+        let styled: Vec<&str> = styled.lines().collect();
+        let mut line_ends: Vec<usize> = output.match_indices('\n').map(|(at, _)| at + 1).collect();
+        line_ends.push(output.len());
+        assert!(!self.repaints.is_empty(), "no repaint in {context}");
+        for Repaint { offset, size, data } in &self.repaints {
+            let context = format!("repaint at {offset} of {context}");
+            let number = line_ends.partition_point(|end| end < offset);
+            let tape = [data, &output.as_bytes()[*offset..line_ends[number]]].concat();
+            let mut terminal = ptyhost_screen::Terminal::new(*size, Offset(0), false);
+            terminal.scan(&tape, &mut Vec::new());
+            terminal.catch_up(&tape, terminal.settled());
+            assert_shows(&terminal.text(HISTORY, true, &Vec::new), &styled[..=number], 1, &context);
+            // The job's last words set no title.
+            let title = line.title.map(|title| numbered(title, number.min(styled.len() - 2)));
+            assert_eq!(terminal.title(), title.unwrap_or_default(), "{context}");
+        }
+    }
 }
 
 fn setting(name: &str) -> Option<u64> {

@@ -69,7 +69,9 @@ pub fn fleet() -> Result<()> {
     );
     alone("the library's `list` of 1,000, ms", time(7, || Ok(runtime.block_on(client.list())?))?);
     sleep(Duration::from_secs(2))?;
-    alone("PSS of each of 1,000, MiB", own.pss_mebibytes() / 1000.0);
+    let memory = own.memory()?;
+    alone("private memory of each of 1,000, MiB", memory.private / 1000.0);
+    alone("code that the 1,000 share, once, MiB", memory.code);
 
     let mut top = Terminal::open(own.command(["top"]))?;
     top.drain(Duration::from_secs(15))?;

@@ -13,6 +13,7 @@ use ptyhost_client::Client;
 use ptyhost_system::os;
 use ptyhost_system::process::{self, Stat};
 
+use crate::memory::Memory;
 use crate::program::{self, Program};
 use crate::terminal::Terminal;
 
@@ -229,37 +230,54 @@ impl Bench {
         os::all_pids().into_iter().filter_map(process::living).filter(is_marked)
     }
 
-    /// The sum of a figure from a file of `/proc`, over the host's and its clients' processes or
-    /// over their threads.
-    fn total(&self, file: &str, threads: bool, figure: impl Fn(&str) -> Option<f64>) -> f64 {
+    /// The folders in `/proc` of the host's and its clients' processes, without the program's.
+    fn folders(&self) -> Vec<PathBuf> {
         let is_program = |stat: &Stat| {
             process::arguments(stat.pid).get(1).is_some_and(|verb| verb == program::VERB.as_bytes())
         };
-        let folders = self.processes().filter(|stat| !is_program(stat)).flat_map(|stat| {
-            let folder = PathBuf::from(format!("/proc/{}", stat.pid));
-            let tasks = fs::read_dir(folder.join("task"))
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|task| task.path());
-            if threads { tasks.collect() } else { vec![folder] }
-        });
-        folders.filter_map(|folder| figure(&fs::read_to_string(folder.join(file)).ok()?)).sum()
+        self.processes()
+            .filter(|stat| !is_program(stat))
+            .map(|stat| PathBuf::from(format!("/proc/{}", stat.pid)))
+            .collect()
+    }
+
+    /// The sum of one column of `schedstat`, over the host's and its clients' threads.
+    fn scheduler_total(&self, column: usize) -> f64 {
+        let figure = |thread: fs::DirEntry| -> Option<f64> {
+            let text = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            text.split_whitespace().nth(column)?.parse().ok()
+        };
+        let mut total = 0.0;
+        for folder in self.folders() {
+            if let Ok(threads) = fs::read_dir(folder.join("task")) {
+                total += threads.flatten().filter_map(figure).sum::<f64>();
+            }
+        }
+        total
     }
 
     pub fn cpu_millis(&self) -> f64 {
-        self.total("schedstat", true, |text| text.split(' ').next()?.parse().ok()) / 1e6
+        self.scheduler_total(0) / 1e6
     }
 
     /// How often its threads have been given a core.
     pub fn wake_ups(&self) -> f64 {
-        self.total("schedstat", true, |text| text.split_whitespace().nth(2)?.parse().ok())
+        self.scheduler_total(2)
     }
 
-    pub fn pss_mebibytes(&self) -> f64 {
-        self.total("smaps_rollup", false, |text| {
-            text.split_once("\nPss:")?.1.split_whitespace().next()?.parse().ok()
-        }) / 1024.0
+    /// The memory of the processes that run the host's own binary, whatever its sessions run.
+    pub fn memory(&self) -> Result<Memory> {
+        let is_host = |folder: &PathBuf| {
+            let binary = fs::read_link(folder.join("exe")).unwrap_or_default();
+            // Some systems install screen under a name that ends in its version.
+            binary
+                .file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(self.host.name()))
+        };
+        let mut folders = self.folders();
+        folders.retain(is_host);
+        ensure!(!folders.is_empty(), "no process of {} was found", self.host.name());
+        Memory::of(&folders).with_context(|| format!("cannot measure {}", self.host.name()))
     }
 
     /// Waits for whatever the host does after a flood, and gives its CPU time then.

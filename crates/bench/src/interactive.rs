@@ -139,16 +139,22 @@ pub fn interrupt() -> Result<()> {
 
 pub fn memory() -> Result<()> {
     const WATCHED: Duration = Duration::from_secs(10);
-    let rows =
-        [("PSS when new, MiB", 50), ("PSS with full history, MiB", 50), ("wake-ups a second", 50)];
-    compare("One idle session, no client", &PEERS, 1, rows, |host, [new, full, wake_ups]| {
+    let rows = [
+        ("private memory when new, MiB", 50),
+        ("private memory with full history, MiB", 50),
+        ("code that all sessions share, once, MiB", 50),
+        ("wake-ups a second", 50),
+    ];
+    compare("One idle session, no client", &PEERS, 1, rows, |host, [new, full, code, wake_ups]| {
         let bench = Bench::new(host)?;
         let mut program = bench.start("session")?;
         sleep(Duration::from_secs(2))?;
-        new.0.push(bench.pss_mebibytes());
+        new.0.push(bench.memory()?.private);
         fill_history(&mut program)?;
         sleep(Duration::from_secs(3))?;
-        full.0.push(bench.pss_mebibytes());
+        let memory = bench.memory()?;
+        full.0.push(memory.private);
+        code.0.push(memory.code);
         let before = bench.wake_ups();
         sleep(WATCHED)?;
         wake_ups.0.push((bench.wake_ups() - before) / WATCHED.as_secs_f64());

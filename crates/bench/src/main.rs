@@ -11,6 +11,7 @@ mod flood;
 mod host;
 mod interactive;
 mod lifecycle;
+mod memory;
 mod program;
 mod report;
 mod streams;

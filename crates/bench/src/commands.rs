@@ -104,12 +104,15 @@ impl Ways {
 }
 
 pub fn commands() -> Result<()> {
-    let (own, tmux) = (Bench::new(Host::Ptyhost)?, Bench::new(Host::Tmux)?);
-    let (mut small, mut full, mut pane) =
-        (own.start("small")?, own.start("full")?, tmux.start("small")?);
-    [&mut small, &mut pane].into_iter().try_for_each(fill_history)?;
+    let own = Bench::new(Host::Ptyhost)?;
+    let tmux = Bench::new(Host::Tmux)?;
+    let mut small = own.start("small")?;
+    let mut full = own.start("full")?;
+    let mut pane = tmux.start("small")?;
+    fill_history(&mut small)?;
+    fill_history(&mut pane)?;
     let (path, _) = streams::file("log", 80_000_000)?;
-    full.order("load", path.display()).and_then(|()| full.order("play", ""))?;
+    full.play(&path)?;
     own.run(&["exec", "shell", "--", "true"])?;
     own.run(&["new", "cat", "--", "cat"])?;
     tmux.run(&["new-session", "-d", "-s", "shell", "bash", "--norc"])?;
@@ -131,13 +134,12 @@ pub fn commands() -> Result<()> {
         &typed_and_read,
     )?;
     for history in [0, 10_000] {
-        let (lines, start) = (history.to_string(), format!("-{history}"));
+        let lines = history.to_string();
+        let start = format!("-{history}");
         let screen =
             async || find("small").await?.screen(ScreenOptions { history, ansi: false }).await;
-        let (words, capture) = (
-            ["screen", "small", "--history", &lines],
-            ["capture-pane", "-p", "-t", "small", "-S", &start],
-        );
+        let words = ["screen", "small", "--history", &lines];
+        let capture = ["capture-pane", "-p", "-t", "small", "-S", &start];
         ways.compare(
             &format!("`screen`, {history} lines of history"),
             &words,
@@ -176,10 +178,10 @@ pub fn commands() -> Result<()> {
         let _attached = ways.runtime.block_on(async {
             let mut views = Vec::new();
             for _ in 0..viewers {
-                views.push(
-                    find("small").await?.view(ViewOptions { history: 0, ..ViewOptions::default() }),
-                );
-                views.last_mut().expect("just pushed").next().await?;
+                let options = ViewOptions { history: 0, ..ViewOptions::default() };
+                let mut view = find("small").await?.view(options);
+                view.next().await?;
+                views.push(view);
             }
             anyhow::Ok(views)
         })?;
@@ -215,7 +217,8 @@ pub fn commands() -> Result<()> {
         })?,
     ];
     row("`wait --for`, from the match", figures.into_iter().chain([NONE; 2]));
-    let _ = (ways.mcp.server.kill(), ways.mcp.server.wait());
+    let _ = ways.mcp.server.kill();
+    let _ = ways.mcp.server.wait();
     whole_logs(&ways.own)
 }
 
@@ -247,9 +250,9 @@ fn whole_logs(bench: &Bench) -> Result<()> {
         ["`logs`", "`logs` after the end", "`logs --raw`", "`logs --json`", "`cat`"],
     );
     for kind in ["log", "colour", "ls"] {
-        let ((path, megabytes), mut program) =
-            (streams::file(kind, 60_000_000)?, bench.start(kind)?);
-        program.order("load", path.display()).and_then(|()| program.order("play", ""))?;
+        let (path, megabytes) = streams::file(kind, 60_000_000)?;
+        let mut program = bench.start(kind)?;
+        program.play(&path)?;
         bench.settled_cpu_millis(sleep)?;
         let rate = |command: &mut std::process::Command| {
             time(3, || Ok(command.status()?)).map(|millis| megabytes / millis * 1e3)

@@ -36,12 +36,16 @@ async fn reattach(client: &Client, count: usize) -> Result<()> {
 }
 
 pub fn fleet() -> Result<()> {
-    let (own, tmux, runtime) = (Bench::new(Host::Ptyhost)?, Bench::new(Host::Tmux)?, runtime()?);
+    let own = Bench::new(Host::Ptyhost)?;
+    let tmux = Bench::new(Host::Tmux)?;
+    let runtime = runtime()?;
     let client = own.client()?;
     heading("A fleet", ["ptyhost", "tmux", "x tmux"]);
     let alone = |label: &str, figure: f64| row(label, [figure, f64::NAN, f64::NAN]);
-    [&own, &tmux].into_iter().try_for_each(|bench| add_sessions(bench, 0..50))?;
-    let [ours, theirs] = [time(40, || own.run(&["ls"]))?, time(40, || tmux.run(&["ls"]))?];
+    add_sessions(&own, 0..50)?;
+    add_sessions(&tmux, 0..50)?;
+    let ours = time(40, || own.run(&["ls"]))?;
+    let theirs = time(40, || tmux.run(&["ls"]))?;
     row("`ls` of 50, ms", [ours, theirs, ours / theirs]);
     drop(tmux);
 
@@ -79,10 +83,12 @@ pub fn fleet() -> Result<()> {
         let text = std::fs::read_to_string(format!("/proc/{}/schedstat", top.child.id()))?;
         Ok(text.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e6)
     };
-    let (before, start) = ([own_millis()?, own.cpu_millis()], Instant::now());
+    let top_before = own_millis()?;
+    let all_before = own.cpu_millis();
+    let start = Instant::now();
     sleep(Duration::from_secs(16))?;
     let percent = |after: f64, before: f64| (after - before) / start.elapsed().as_secs_f64() / 10.0;
-    alone("`top` on 1,000 quiet sessions, % of a core", percent(own_millis()?, before[0]));
-    alone("the same with their 1,000 hosts, % of a core", percent(own.cpu_millis(), before[1]));
+    alone("`top` on 1,000 quiet sessions, % of a core", percent(own_millis()?, top_before));
+    alone("the same with their 1,000 hosts, % of a core", percent(own.cpu_millis(), all_before));
     Ok(())
 }

@@ -23,15 +23,20 @@ fn flood(host: Host, attached: bool, path: &Path, megabytes: f64) -> Result<[f64
         false => (bench.start("flood")?, None),
     };
     program.order("load", path.display())?;
-    let (cpu, start) = (bench.cpu_millis(), Instant::now());
+    let cpu = bench.cpu_millis();
+    let start = Instant::now();
     program.begin("play", "")?;
     match &mut terminal {
-        Some(terminal) => program.begin("say", END).and_then(|()| terminal.await_marker(END))?,
+        Some(terminal) => {
+            program.begin("say", END)?;
+            terminal.await_marker(END)?;
+        }
         None => program.done()?,
     }
     let rate = megabytes / start.elapsed().as_secs_f64();
-    let after = bench.settled_cpu_millis(|time| {
-        terminal.as_mut().map_or_else(|| sleep(time), |terminal| terminal.drain(time))
+    let after = bench.settled_cpu_millis(|time| match &mut terminal {
+        Some(terminal) => terminal.drain(time),
+        None => sleep(time),
     })?;
     Ok([
         rate,
@@ -53,10 +58,9 @@ pub fn floods() -> Result<()> {
                 {
                     let figures = flood(host, attached, &path, megabytes)
                         .with_context(|| format!("{} on {kind}", host.name()))?;
-                    samples
-                        .iter_mut()
-                        .zip(figures)
-                        .for_each(|(samples, figure)| samples[host as usize].0.push(figure));
+                    for (samples, figure) in samples.iter_mut().zip(figures) {
+                        samples[host as usize].0.push(figure);
+                    }
                 }
             }
             let label = format!("{kind}, {}", if attached { "attached" } else { "detached" });
@@ -76,10 +80,11 @@ pub fn floods() -> Result<()> {
         row(label, cpu[..5].iter().copied().chain([own / tmux.min(*shpool).min(*screen)]));
     }
     heading("Bytes that reached the terminal, % of those written", names);
-    results
-        .iter()
-        .filter(|(label, _)| label.ends_with("attached"))
-        .for_each(|(label, [.., shown])| row(label, *shown));
+    for (label, [.., shown]) in &results {
+        if label.ends_with("attached") {
+            row(label, *shown);
+        }
+    }
     Ok(())
 }
 
@@ -98,10 +103,12 @@ pub fn frontend() -> Result<()> {
                     .split(b'\n');
             sleep(Duration::from_millis(300))?;
             let start = Instant::now();
-            program.begin("play", "").and_then(|()| program.begin("exit", ""))?;
+            program.begin("play", "")?;
+            program.begin("exit", "")?;
             lines.find(|line| line.as_ref().map_or(true, |line| is_last(line)));
             let rate = megabytes / start.elapsed().as_secs_f64();
-            let _ = (frontend.kill(), frontend.wait());
+            let _ = frontend.kill();
+            let _ = frontend.wait();
             Ok(rate)
         };
     let mut rates: [Samples; 2] = Default::default();

@@ -123,7 +123,8 @@ impl Bench {
         } else {
             self.host.name().into()
         });
-        let (socket, settings) = (self.path("socket"), self.path("settings"));
+        let socket = self.path("socket");
+        let settings = self.path("settings");
         match self.host {
             Host::Tmux => command.arg("-S").arg(socket).arg("-f").arg(settings),
             Host::Shpool => command.arg("--socket").arg(socket).arg("--config-file").arg(settings),
@@ -152,7 +153,8 @@ impl Bench {
 
     /// The command that starts a detached session.
     pub fn starter(&self, name: &str, program: &[String]) -> Command {
-        let (socket, line) = (self.path(name).display().to_string(), program.join(" "));
+        let socket = self.path(name).display().to_string();
+        let line = program.join(" ");
         let mut command = self.command(match self.host {
             Host::Ptyhost => vec!["new", name, "--size", "120x40", "--"],
             Host::Tmux => vec!["new-session", "-d", "-s", name, "-x", "120", "-y", "40"],
@@ -296,14 +298,18 @@ impl Bench {
 impl Drop for Bench {
     fn drop(&mut self) {
         let start = Instant::now();
-        while self
-            .processes()
-            .filter(|stat| os::send_signal(&stat.identity(), &[Signal::SIGKILL]).is_ok())
-            .count()
-            > 0
-            && start.elapsed() < Duration::from_secs(30)
-        {}
-        self.children.iter_mut().for_each(|child| drop(child.wait()));
+        while start.elapsed() < Duration::from_secs(30) {
+            let mut found_any = false;
+            for stat in self.processes() {
+                found_any |= os::send_signal(&stat.identity(), &[Signal::SIGKILL]).is_ok();
+            }
+            if !found_any {
+                break;
+            }
+        }
+        for child in &mut self.children {
+            let _ = child.wait();
+        }
         while os::reap().is_some() {}
     }
 }

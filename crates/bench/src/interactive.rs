@@ -39,7 +39,7 @@ fn compare<const N: usize>(
 /// Has the program print 10,000 full lines and a screenful more.
 pub fn fill_history(program: &mut Program) -> Result<()> {
     let (path, _) = streams::file("full", 120 * 10_100)?;
-    program.order("load", path.display()).and_then(|()| program.order("play", ""))
+    program.play(&path)
 }
 
 pub fn echo() -> Result<()> {
@@ -59,7 +59,9 @@ pub fn echo() -> Result<()> {
                 terminal.type_in(key.as_bytes())?;
                 terminal.await_marker(key)?;
                 let micros = millis_since(start) * 1e3;
-                samples.iter_mut().for_each(|samples| samples.0.push(micros));
+                for row in samples.iter_mut() {
+                    row.0.push(micros);
+                }
             }
             Ok(())
         },
@@ -69,13 +71,15 @@ pub fn echo() -> Result<()> {
 pub fn start() -> Result<()> {
     let rows = [("with others running", 50), ("the first", 50)];
     compare("New session, until its program runs, ms", &PEERS, 4, rows, |host, [later, first]| {
-        let (bench, mut programs) = (Bench::new(host)?, Vec::new());
+        let bench = Bench::new(host)?;
+        let mut programs = Vec::new();
         for number in 0..15 {
             let mut starter = bench.starter(&format!("s{number}x"), &bench.program_line()?);
             let start = Instant::now();
             let mut starter = starter.stderr(Stdio::null()).spawn()?;
             programs.push(bench.accept()?);
-            if number == 0 { &mut *first } else { &mut *later }.0.push(millis_since(start));
+            let samples = if number == 0 { &mut *first } else { &mut *later };
+            samples.0.push(millis_since(start));
             starter.wait()?;
             sleep(Duration::from_millis(20))?;
         }

@@ -75,11 +75,14 @@ fn big_stop(bench: &Bench) -> Result<f64> {
 
 /// The server is killed as a flood ends, so there is output since its checkpoint to replay.
 fn recovery(bench: &Bench, kind: &str, megabytes: usize) -> Result<Vec<f64>> {
-    let (name, (path, _)) =
-        (format!("{kind}{megabytes}"), streams::file(kind, megabytes * 100_000)?);
-    let (mut program, runtime) = (bench.start(&name)?, runtime()?);
+    let name = format!("{kind}{megabytes}");
+    let (path, _) = streams::file(kind, megabytes * 100_000)?;
+    let mut program = bench.start(&name)?;
+    let runtime = runtime()?;
     program.order("load", path.display())?;
-    (0..10).try_for_each(|_| program.order("play", ""))?;
+    for _ in 0..10 {
+        program.order("play", "")?;
+    }
     let session = runtime.block_on(bench.client()?.find(&name))?;
     let once = |_| {
         program.order("play", "")?;

@@ -28,9 +28,12 @@ pub fn run(arguments: &[String]) -> Result<()> {
             ("play", _) => loaded.chunks(1 << 16).try_for_each(|block| stdout.write_all(block))?,
             ("play-until-interrupted", marker) => {
                 let signals = SignalPipe::catch(&[Signal::SIGINT])?;
-                let mut blocks =
-                    loaded.chunks(4096).cycle().take_while(|_| signals.take().is_none());
-                blocks.try_for_each(|block| stdout.write_all(block))?;
+                for block in loaded.chunks(4096).cycle() {
+                    if signals.take().is_some() {
+                        break;
+                    }
+                    stdout.write_all(block)?;
+                }
                 stdout.write_all(format!("\n{marker}\n").as_bytes())?;
             }
             ("echo", _) => {
@@ -88,6 +91,13 @@ impl Program {
     }
 
     pub fn order(&mut self, order: &str, detail: impl std::fmt::Display) -> Result<()> {
-        self.begin(order, detail).and_then(|()| self.done())
+        self.begin(order, detail)?;
+        self.done()
+    }
+
+    /// Has the program print a file, and waits until it has.
+    pub fn play(&mut self, path: &Path) -> Result<()> {
+        self.order("load", path.display())?;
+        self.order("play", "")
     }
 }

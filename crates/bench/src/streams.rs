@@ -64,7 +64,8 @@ pub fn make(kind: &str, bytes: usize) -> Result<Vec<u8>> {
 }
 
 fn generate(kind: &str, bytes: usize) -> Result<String> {
-    let (mut random, mut text) = (Random(1), String::new());
+    let mut random = Random(1);
+    let mut text = String::new();
     for line in 0.. {
         match kind {
             _ if text.len() >= bytes => break,
@@ -134,7 +135,8 @@ fn record(line: &str) -> Result<Vec<u8>> {
 
 /// One kind in a file, with its size in megabytes.
 pub fn file(kind: &str, bytes: usize) -> Result<(tempfile::TempPath, f64)> {
-    let (path, bytes) = (tempfile::NamedTempFile::new()?.into_temp_path(), make(kind, bytes)?);
+    let path = tempfile::NamedTempFile::new()?.into_temp_path();
+    let bytes = make(kind, bytes)?;
     std::fs::write(&path, &bytes)?;
     Ok((path, bytes.len() as f64 / 1e6))
 }

@@ -36,7 +36,8 @@ impl Terminal {
         os::set_terminal_size(&pty.master, Size::DEFAULT, (0, 0))?;
         command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave);
         Detachment { terminal: true, umask: 0o077, ..Detachment::default() }.apply(&mut command)?;
-        let (child, master) = (command.spawn()?, pty.master.into());
+        let child = command.spawn()?;
+        let master = pty.master.into();
         Ok(Terminal { child, master, buffer: vec![0; 1 << 16], carried: 0, total: 0, limit: None })
     }
 
@@ -85,6 +86,7 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }

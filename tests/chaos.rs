@@ -163,6 +163,8 @@ struct Round<'a> {
     world: &'a World,
     dice: &'a mut Dice,
     name: String,
+    /// The options that choose its kind and its storage.
+    options: Vec<&'static str>,
     code: i32,
     line: &'static Line,
     session: Session,
@@ -202,6 +204,7 @@ impl<'a> Round<'a> {
             viewer: world.spawn(&["attach", &name, "--json"]),
             viewed: Viewed::default(),
             faults: Vec::new(),
+            options: [kind, storage].concat(),
             world,
             dice,
             name,
@@ -311,7 +314,7 @@ impl<'a> Round<'a> {
         let expected = transcript(self.line.written, count);
         let styled = transcript(&format!("{}\n", self.line.styled), count);
         let plain = transcript(&format!("{}\n", self.line.plain), count);
-        let context = format!("{} after {:?}", self.name, self.faults);
+        let context = format!("{} {:?} after {:?}", self.name, self.options, self.faults);
         let is_exact = |who: &str, ran: Ran, code: i32, expected: &str| {
             assert_eq!(ran.code, code, "{who} of {context}: {}", ran.stderr);
             let same =

@@ -86,21 +86,47 @@ fn numbered(form: &str, number: usize) -> String {
 }
 
 /// One form of all of a job's lines, and the words that the job ends with.
-fn transcript(form: &str, count: usize) -> String {
-    let mut text: String = (0..count).map(|number| numbered(form, number)).collect();
-    text.push_str(&format!("end {count}"));
-    text
+struct Transcript {
+    text: String,
+    /// Where each line ends in `text`.
+    ends: Vec<usize>,
 }
 
-/// Checks that a screen's rows are the last of `lines`, and that it has at least `least` of them.
-#[track_caller]
-fn assert_shows(screen: &str, lines: &[&str], least: usize, context: &str) {
-    let rows: Vec<&str> = screen.trim_end().lines().collect();
-    for (row, line) in rows.iter().rev().zip(lines.iter().rev()) {
-        assert_eq!(row, line, "{context}");
+impl Transcript {
+    fn new(form: &str, count: usize) -> Transcript {
+        // Split once: `numbered` for each line of a flood would take longer than the faults do.
+        let parts: Vec<&str> = form.split('#').collect();
+        let mut text = String::new();
+        let mut ends = Vec::new();
+        for number in 0..count {
+            let number = number.to_string();
+            text.push_str(parts[0]);
+            for part in &parts[1..] {
+                text.push_str(&number);
+                text.push_str(part);
+            }
+            ends.push(text.len());
+        }
+        text.push_str(&format!("end {count}"));
+        ends.push(text.len());
+        Transcript { text, ends }
     }
-    let allowed = least.min(lines.len())..=lines.len();
-    assert!(allowed.contains(&rows.len()), "{context}: {} rows, not {allowed:?}", rows.len());
+
+    /// Checks that a screen's rows are the lines up to number `last`: at least `least` of them, if
+    /// there are so many.
+    #[track_caller]
+    fn assert_shown(&self, screen: &str, last: usize, least: usize, context: &str) {
+        let screen = screen.trim_end();
+        let lines = self.text[..self.ends[last]].trim_end();
+        let Some(hidden) = lines.strip_suffix(screen) else {
+            let mut pairs = screen.lines().rev().zip(lines.lines().rev());
+            panic!("{context}: (shown, printed) = {:?}", pairs.find(|(row, line)| row != line));
+        };
+        let first = self.ends.partition_point(|&end| end <= hidden.len());
+        let rows = if screen.is_empty() { 0 } else { last + 1 - first };
+        assert!(rows >= least.min(last + 1), "{context}: only {rows} rows");
+        assert!(hidden.is_empty() || hidden.ends_with('\n'), "{context}: the first row is cut");
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,7 +157,6 @@ const MIX: &[Fault] = &[
     KillServer,
     KillTwoServers,
     KillServerUnderFrozenKeeper,
-    KillServerAfterCheckpoint,
     FreezeServer,
     FreezeKeeper,
     FreezeReader,
@@ -311,15 +336,20 @@ impl<'a> Round<'a> {
             self.inflict(last);
         }
         let count: usize = lines.parse().unwrap();
-        let expected = transcript(self.line.written, count);
-        let styled = transcript(&format!("{}\n", self.line.styled), count);
-        let plain = transcript(&format!("{}\n", self.line.plain), count);
+        let expected = Transcript::new(self.line.written, count);
+        let styled = Transcript::new(&format!("{}\n", self.line.styled), count);
+        let plain = Transcript::new(&format!("{}\n", self.line.plain), count);
         let context = format!("{} {:?} after {:?}", self.name, self.options, self.faults);
-        let is_exact = |who: &str, ran: Ran, code: i32, expected: &str| {
+        let is_exact = |who: &str, ran: Ran, code: i32, expected: &Transcript| {
             assert_eq!(ran.code, code, "{who} of {context}: {}", ran.stderr);
-            let same =
-                ran.stdout.iter().zip(expected.as_bytes()).take_while(|(a, b)| a == b).count();
-            assert_eq!([same, ran.stdout.len()], [expected.len(); 2], "{who} of {context}");
+            let expected = expected.text.as_bytes();
+            assert!(
+                ran.stdout == expected,
+                "{who} of {context}: {} bytes for {}, of which the first {} are right",
+                ran.stdout.len(),
+                expected.len(),
+                ran.stdout.iter().zip(expected).take_while(|(a, b)| a == b).count()
+            );
         };
         is_exact("run", self.reader.finish(), self.code, &expected);
         assert_eq!(self.waiter.finish().code, self.code, "wait of {context}");
@@ -328,7 +358,7 @@ impl<'a> Round<'a> {
         self.viewed.check(self.line, &expected, &styled, &context);
         let status = self.world.await_gone(&self.name);
         assert_eq!(status["exit"]["code"], self.code, "{context}");
-        assert_eq!(status["output_bytes"], expected.len(), "{context}");
+        assert_eq!(status["output_bytes"], expected.text.len(), "{context}");
         assert_eq!(self.world.events(&self.name, "exited").len(), 1, "{context}");
         if let Some([raw_follower, plain_follower]) = self.followers {
             is_exact("logs -f --raw", raw_follower.finish(), 0, &expected);
@@ -338,20 +368,10 @@ impl<'a> Round<'a> {
         }
         if status["recording"] == "disk" {
             let screen = self.world.ok(&["screen", &self.name]);
-            assert_shows(
-                &screen,
-                &Vec::from_iter(plain.lines()),
-                3,
-                &format!("screen of {context}"),
-            );
+            plain.assert_shown(&screen, count, 3, &format!("screen of {context}"));
             let history = HISTORY.to_string();
             let whole = self.world.ok(&["screen", &self.name, "--ansi", "--history", &history]);
-            assert_shows(
-                &whole,
-                &Vec::from_iter(styled.lines()),
-                HISTORY,
-                &format!("history of {context}"),
-            );
+            styled.assert_shown(&whole, count, HISTORY, &format!("history of {context}"));
             let title = self.line.title.map(|title| numbered(title, count - 1));
             assert_eq!(status["title"], json!(title), "{context}");
         }
@@ -402,27 +422,24 @@ impl Viewed {
 
     /// Checks each piece against the job's output, and that each repaint, followed by the rest of
     /// the line that it interrupts, shows the job's lines up to that one.
-    fn check(&self, line: &Line, output: &str, styled: &str, context: &str) {
+    fn check(&self, line: &Line, output: &Transcript, styled: &Transcript, context: &str) {
         for (offset, data) in &self.pieces {
             assert!(
-                output.as_bytes()[*offset..].starts_with(data),
+                output.text.as_bytes()[*offset..].starts_with(data),
                 "attach at {offset} of {context}"
             );
         }
-        let styled: Vec<&str> = styled.lines().collect();
-        let mut line_ends: Vec<usize> = output.match_indices('\n').map(|(at, _)| at + 1).collect();
-        line_ends.push(output.len());
         assert!(!self.repaints.is_empty(), "no repaint in {context}");
         for Repaint { offset, size, data } in &self.repaints {
             let context = format!("repaint at {offset} of {context}");
-            let number = line_ends.partition_point(|end| end < offset);
-            let tape = [data, &output.as_bytes()[*offset..line_ends[number]]].concat();
+            let number = output.ends.partition_point(|end| end < offset);
+            let tape = [data, &output.text.as_bytes()[*offset..output.ends[number]]].concat();
             let mut terminal = ptyhost_screen::Terminal::new(*size, Offset(0), false);
             terminal.scan(&tape, &mut Vec::new());
             terminal.catch_up(&tape, terminal.settled());
-            assert_shows(&terminal.text(HISTORY, true, &Vec::new), &styled[..=number], 1, &context);
+            styled.assert_shown(&terminal.text(HISTORY, true, &Vec::new), number, 1, &context);
             // The job's last words set no title.
-            let title = line.title.map(|title| numbered(title, number.min(styled.len() - 2)));
+            let title = line.title.map(|title| numbered(title, number.min(output.ends.len() - 2)));
             assert_eq!(terminal.title(), title.unwrap_or_default(), "{context}");
         }
     }
@@ -442,8 +459,14 @@ fn no_fault_loses_a_byte_an_exit_code_or_a_process() {
         let mut dice = Dice(seed.wrapping_add(lane << 32));
         for number in 0..rounds {
             let mut round = Round::begin(&world, &mut dice, format!("job-{lane}-{number}"));
-            for _ in 1..ROUND {
-                let fault = MIX[round.dice.below(MIX.len() as u64) as usize];
+            // A forced checkpoint costs as much as ten other faults, so only half of rounds have one.
+            let checkpoint_step = round.dice.below(2 * ROUND);
+            for step in 1..ROUND {
+                let fault = if step == checkpoint_step {
+                    KillServerAfterCheckpoint
+                } else {
+                    MIX[round.dice.below(MIX.len() as u64) as usize]
+                };
                 round.inflict(fault);
             }
             for fault in round.finish() {

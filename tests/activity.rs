@@ -308,7 +308,7 @@ fn a_hold_that_races_a_kill_if_idle_wins_or_is_refused() {
             (held, killed)
         });
         match (held, killed) {
-            (Ok(_), Err(error)) => assert_eq!(error.code, ErrorCode::NotIdle),
+            (Ok(_), Err(error)) => assert_eq!(error.code(), ErrorCode::NotIdle),
             (Err(_), Ok(status)) => assert_eq!(status.exit.unwrap().discarded, []),
             both => panic!("exactly one must win: {both:?}"),
         }

@@ -73,14 +73,14 @@ fn a_bad_frame_ends_only_its_own_connection() {
         {
             decoder.feed(&buffer[..read]);
             events.extend(std::iter::from_fn(|| decoder.decode::<Event>().unwrap()));
+            events.retain(|event| !matches!(event, Event::Greeting(_)));
         }
         events
     };
-    let after_hello = |frame: &[u8]| [&HELLO[..], frame].concat();
+    let after_hello = |frame: &[u8]| [&HELLO[..], b"\x02\0\0\0\x16{}", frame].concat();
     for (bytes, cause) in [
-        (b"GET / HTTP/1.1\r\n".to_vec(), "expected ptyhost's hello"),
         (after_hello(b"\xff\xff\xff\xff\x01"), "over the limit"),
-        (after_hello(b"\x01\0\0\0\x02\x07"), "malformed message of kind 2"),
+        (after_hello(b"\x01\0\0\0\x17\x07"), "malformed message of kind 23"),
         (
             after_hello(b"\x09\0\0\0\x0f\xfd\xff\xff\xff\xff\xff\xff\xff\x7f"),
             "malformed message of kind 15",
@@ -88,14 +88,21 @@ fn a_bad_frame_ends_only_its_own_connection() {
     ] {
         let events = exchange(&bytes, usize::MAX);
         assert!(
-            matches!(&events[..], [Event::Refused(error)] if error.message.contains(cause)),
+            matches!(&events[..], [Event::Refused(error)] if error.to_string().contains(cause)),
             "{events:?}"
         );
     }
+    let mut stranger = UnixStream::connect(world.folder(&id).join("socket")).unwrap();
+    stranger.write_all(b"GET / HTTP/1.1\r\n").unwrap();
+    let mut answer = Vec::new();
+    stranger.read_to_end(&mut answer).unwrap();
+    assert!(String::from_utf8_lossy(&answer).contains("expected ptyhost's hello"));
     exchange(&after_hello(b"\x09\0\0\0\x05half"), 0);
     let events = exchange(&after_hello(b"\x03\0\0\0\x63new\0\0\0\0\x01"), 2);
     let [Event::Refused(unknown), Event::Status(_), ..] = &events[..] else { panic!("{events:?}") };
-    assert!(unknown.code == ErrorCode::Unsupported && unknown.message.contains("ptyhost repair"));
+    assert!(
+        unknown.code() == ErrorCode::Unsupported && unknown.to_string().contains("ptyhost repair")
+    );
 
     bystander.type_in("still here\r");
     bystander.await_text("still here\nstill here");

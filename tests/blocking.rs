@@ -1,7 +1,7 @@
 //! A lock that another process holds stops neither a server's loop nor a caller's executor.
 
 use ptyhost_client::Session;
-use ptyhost_system::store::StateDir;
+use ptyhost_store::StateDir;
 
 use crate::support::*;
 

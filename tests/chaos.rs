@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use base64::prelude::*;
 use ptyhost_client::{Liveness, Session, Size, State};
 use ptyhost_protocol::Offset;
-use ptyhost_system::{SERVER_NAME, os, process};
+use ptyhost_store::members::SERVER_NAME;
+use ptyhost_system::{os, process};
 
 use crate::support::*;
 

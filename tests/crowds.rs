@@ -28,7 +28,8 @@ fn more_followers_than_there_is_room_for_keep_out_neither_status_nor_kill() {
                         Ok(ReadEvent::Began(_)) => break followers.push(follower),
                         Ok(_) => {}
                         Err(error) => {
-                            break refused += usize::from(error.message.contains("no descriptors"));
+                            break refused +=
+                                usize::from(error.to_string().contains("no descriptors"));
                         }
                     }
                 }

@@ -378,6 +378,6 @@ fn the_library_streams_and_the_newest_ids_are_remembered() {
     }
     assert_eq!(output(Some(0), None).unwrap().output, "a");
     output(Some(1000), Some("true")).unwrap();
-    assert_eq!(output(Some(0), None).unwrap_err().code, ErrorCode::Failed);
+    assert_eq!(output(Some(0), None).unwrap_err().code(), ErrorCode::Failed);
     assert_eq!(output(Some(1), Some("echo no")).unwrap().output, "1");
 }

@@ -5,10 +5,8 @@ use crate::support::*;
 /// The fixture's sessions, as if they had run on this machine before a reboot.
 fn version_1() -> World {
     let world = World::new();
-    let (fixture, machine) = (
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1"),
-        ptyhost_system::store::machine(),
-    );
+    let (fixture, machine) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1"), ptyhost_store::machine());
     let claim = format!(r#"s/"machine":"fixture"/"machine":"{machine}"/"#);
     world.sh(&format!("cp -R '{fixture}' state && sed -i '{claim}' state/sessions/*/record")).ok();
     world

@@ -88,7 +88,7 @@ fn a_session_counts_for_the_blocks_that_it_takes() {
     let id = world.start("s", "echo hi");
     world.await_gone("s");
     let on_disk = world.sh(&format!("du -sB1 state/sessions/{id} | cut -f1")).ok();
-    let folder = ptyhost_system::store::Folder::at(world.folder(&id)).unwrap();
+    let folder = ptyhost_store::Folder::at(world.folder(&id)).unwrap();
     assert!(folder.stored_bytes() >= on_disk.parse().unwrap());
 }
 

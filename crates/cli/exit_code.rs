@@ -26,7 +26,7 @@ pub fn for_error(error: ErrorCode, passes_on_job_code: bool) -> ExitCode {
         NoSuchSession => 3,
         NameTaken | NotIdle | StillRunning | Refused => 4,
         Unresponsive => 5,
-        Failed | Ended | Unsupported | Protocol | Link | DeliveryUnknown => 1,
+        _ => 1,
     }
 }
 

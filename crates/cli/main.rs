@@ -34,7 +34,9 @@ fn main() -> process::ExitCode {
     if let [_, verb, folder] = &words[..]
         && verb == ptyhost_host::VERB
     {
-        return ptyhost_host::main(folder.into());
+        // SAFETY: no thread has been started, and no inherited descriptor has been given an owner.
+        #[allow(unsafe_code)]
+        return unsafe { ptyhost_host::main(folder.into()) };
     }
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
@@ -49,19 +51,18 @@ fn main() -> process::ExitCode {
         .enable_all()
         .max_io_events_per_tick(256)
         .build();
-    let result = match &runtime {
-        Ok(runtime) => runtime.block_on(dispatch::run(cli)),
-        Err(error) => Err(Error::failed("start the runtime", error)),
-    };
-    // A thread may be blocked on stdin, and would hold up the runtime's end.
-    if let Ok(runtime) = runtime {
-        runtime.shutdown_background();
-    }
+    let result =
+        runtime.map_err(|error| Error::failed("start the runtime", error)).and_then(|runtime| {
+            let result = runtime.block_on(dispatch::run(cli));
+            // A thread may be blocked on stdin, and would hold up the runtime's end.
+            runtime.shutdown_background();
+            result
+        });
     let code = match result {
         Ok(code) => code,
         Err(error) => {
             print::failure(&error, json);
-            exit_code::for_error(error.code, passes_on_job_code)
+            exit_code::for_error(error.code(), passes_on_job_code)
         }
     };
     process::ExitCode::from(code)

@@ -300,7 +300,7 @@ impl World {
                     .filter_map(|key| variable.strip_prefix(*key))
                     .any(is_here)
             };
-            let hosts = ptyhost_system::host_folder(stat)
+            let hosts = ptyhost_store::members::host_folder(stat)
                 .is_some_and(|folder| folder.path().starts_with(self.root.path()));
             hosts || variables.split(|&byte| byte == 0).any(marks)
         };

@@ -35,7 +35,10 @@ impl Terminal {
         }
         os::set_terminal_size(&pty.master, Size::DEFAULT, (0, 0))?;
         command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave);
-        Detachment { terminal: true, umask: 0o077, ..Detachment::default() }.apply(&mut command)?;
+        let detachment = Detachment { terminal: true, umask: 0o077, ..Detachment::default() };
+        // SAFETY: it has no extra descriptors to place.
+        #[allow(unsafe_code)]
+        unsafe { detachment.apply(&mut command) }?;
         let child = command.spawn()?;
         let master = pty.master.into();
         Ok(Terminal { child, master, buffer: vec![0; 1 << 16], carried: 0, total: 0, limit: None })

@@ -31,7 +31,7 @@ pub async fn attach(session: &Session, options: ViewOptions, is_creator: bool) -
         () = reader_gone() => Ok(0),
     };
     if let Err(error) = &code {
-        let _ = stdout.pieces.send(Out::Error { error }.line()).await;
+        let _ = stdout.pieces.send(Out::Error { error: error.into() }.line()).await;
     }
     // A frontend that has stopped reading has detached.
     let _ = stdout.close().await;
@@ -90,7 +90,7 @@ async fn relay(mut view: View, is_creator: bool, stdout: &StdoutWriter) -> Resul
                         stall = InputStall::new(&view);
                     }
                     Some(Err(message)) => {
-                        errors.push(Out::Error { error: &Error::usage(message) }.line());
+                        errors.push(Out::Error { error: (&Error::usage(message)).into() }.line());
                     }
                 }
             }
@@ -217,7 +217,7 @@ fn event_line(event: &ViewEvent) -> Bytes {
         ViewEvent::Liveness { state, output_since_attach } => {
             Out::Liveness { state, output_since_attach }
         }
-        ViewEvent::Refused(ref error) => Out::Error { error },
+        ViewEvent::Refused(ref error) => Out::Error { error: error.into() },
         ViewEvent::Exit(ref exit) => Out::end(Some(exit)),
         ViewEvent::Lost => Out::end(None),
         ViewEvent::Detached(ref reason) => Out::Detached { reason },

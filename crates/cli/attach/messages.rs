@@ -5,9 +5,10 @@ use std::io::Write;
 use base64::prelude::*;
 use bytes::Bytes;
 use ptyhost_client::protocol::{Gap, Output, Repaint, Rgb};
-use ptyhost_client::{Error, Exit, Liveness, Offset, SessionId, Size, State, Status};
+use ptyhost_client::{Exit, Liveness, Offset, SessionId, Size, State, Status};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+use crate::output::print::ErrorJson;
 use crate::output::print::json_line;
 
 /// The version of these messages.
@@ -49,7 +50,7 @@ pub enum Out<'a> {
         reason: &'a str,
     },
     Error {
-        error: &'a Error,
+        error: ErrorJson,
     },
 }
 

@@ -328,7 +328,7 @@ impl Viewer {
                         .to_owned(),
                 );
             }
-            ViewEvent::Refused(error) => self.remark = Some(error.message),
+            ViewEvent::Refused(error) => self.remark = Some(error.to_string()),
             ViewEvent::Exit(exit) => return Some(Outcome::Ended(Some(exit))),
             ViewEvent::Lost => return Some(Outcome::Ended(None)),
             ViewEvent::Detached(reason) => return Some(Outcome::Detached(reason)),

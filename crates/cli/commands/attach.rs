@@ -52,7 +52,7 @@ impl Attach {
             )
         };
         let mut is_creator = false;
-        let create = async |spec| {
+        let create = async |spec| -> Result<Session> {
             let started = context.client.start_viewed(self.options.apply(spec, context)?).await?;
             is_creator = started.created;
             Ok(context.client.session(started.id))

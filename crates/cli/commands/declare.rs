@@ -1,13 +1,12 @@
 //! `hold`, `release`, `report` and `adopt`: what decides whether a rule may stop a session.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use ptyhost_client::protocol::{Declared, Pid};
-use ptyhost_client::{Error, ErrorCode, Result};
+use ptyhost_client::{Error, Result};
 
 use crate::args::parse;
 use crate::context::Context;
@@ -49,12 +48,7 @@ impl Hold {
         // Stdout is the command's.
         print::note(format_args!("hold {id}"));
         let error = std::process::Command::new(program).args(arguments).exec();
-        let code = if error.kind() == ErrorKind::NotFound {
-            ErrorCode::CommandNotFound
-        } else {
-            ErrorCode::CannotExecute
-        };
-        Err(code.because(format!("cannot run {program:?}: {error}")))
+        Err(Error::cannot_run(program, false, error))
     }
 }
 

@@ -3,9 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
+use ptyhost_client::protocol::Source;
 use ptyhost_client::protocol::{Coverage, Recording, WaitReason};
 use ptyhost_client::{
-    Client, ErrorCode, Liveness, Pattern, Peril, Result, Session, Spec, State, Status, Typed, Wait,
+    Client, Error, ErrorCode, Liveness, Pattern, Peril, Result, Session, Spec, State, Status,
+    Typed, Wait,
 };
 use serde::Serialize;
 
@@ -103,25 +105,7 @@ impl Checks {
                 "it works, but a stop has partial coverage on this system",
                 "none: a process that hides itself may outlive a stop",
             ),
-            Err(error) => {
-                let fix = match error.code {
-                    ErrorCode::Link => {
-                        "make sure that the command reaches the machine, and that ptyhost is on the PATH of a shell there that is not interactive"
-                    }
-                    _ if error.message.contains("PTY") => {
-                        "end some sessions or raise kernel.pty.max, and make sure that /dev/pts is mounted"
-                    }
-                    _ if error.message.contains("survived") => {
-                        "let the sandbox or the security policy pass signals between your processes"
-                    }
-                    _ if error.message.contains("/proc/") => "mount /proc",
-                    _ if error.message.contains("open files") => "raise `ulimit -Hn`",
-                    _ => {
-                        "make the state directory writable and give it room, or set PTYHOST_DIR to another on a local disk"
-                    }
-                };
-                self.fail("trial session", error, fix);
-            }
+            Err(error) => self.fail("trial session", &error, cure_for_trial(&error)),
         }
     }
 
@@ -167,6 +151,29 @@ impl Checks {
     }
 }
 
+/// What to do about a trial session that has failed with this error.
+fn cure_for_trial(error: &Error) -> &'static str {
+    match error {
+        Error::NoPty { .. } => {
+            "end some sessions or raise kernel.pty.max, and make sure that /dev/pts is mounted"
+        }
+        Error::Survived { .. } => {
+            "let the sandbox or the security policy pass signals between your processes"
+        }
+        Error::NoProcessFiles { .. } => "mount /proc",
+        Error::TooFewDescriptors { .. } => "raise `ulimit -Hn`",
+        Error::OutdatedPeer { .. } => "install this release of ptyhost there",
+        _ if error.code() == ErrorCode::Link => {
+            "make sure that the command reaches the machine, and that ptyhost is on the PATH of a \
+             shell there that is not interactive"
+        }
+        _ => {
+            "make the state directory writable and give it room, or set PTYHOST_DIR to another on \
+             a local disk"
+        }
+    }
+}
+
 /// Types a line, and waits for the trial's program to answer.
 async fn echo(session: &Session) -> Result<()> {
     let timeout = Some(TRIAL_WAIT);
@@ -174,7 +181,9 @@ async fn echo(session: &Session) -> Result<()> {
     let pattern = Some(Pattern::new("got it")?);
     match session.wait(Wait { pattern, timeout, ..Wait::default() }).await?.reason {
         WaitReason::Match => Ok(()),
-        _ => Err(ErrorCode::Failed.because("its program's output did not come through its PTY")),
+        _ => {
+            Err(Error::NoPty { source: Source::words("its program's output did not come through") })
+        }
     }
 }
 

@@ -120,7 +120,7 @@ impl Exec {
                 print::note("the shell has ended; the next script gets a new one")
             }
             ScriptState::Cancelled => print::note("the script was cancelled"),
-            ScriptState::Done => {}
+            _ => {}
         }
         if state == ScriptState::Running {
             return Ok(exit_code::TIMED_OUT);

@@ -89,7 +89,7 @@ impl Run {
                         explain_end(&session, exit.as_deref());
                         return Ok(exit_code::after_gaps(exit_code::for_job(exit.as_deref()), has_gap));
                     }
-                    Err(EarlyExit::Failed(error)) => return Err(error.code.because(with_job_note(error.message))),
+                    Err(EarlyExit::Failed(error)) => return Err(error.code().because(with_job_note(error.to_string()))),
                     Err(EarlyExit::Signal(signal)) => break signal,
                 },
                 signal = signals.next() => signal,
@@ -98,7 +98,7 @@ impl Run {
                 break signal;
             }
             let passed_on = session.signal(signal.as_str()).await;
-            if passed_on.is_err_and(|error| error.code != ErrorCode::Ended) {
+            if passed_on.is_err_and(|error| error.code() != ErrorCode::Ended) {
                 break signal;
             }
         };
@@ -241,7 +241,7 @@ async fn forward_input(session: &Session) -> Result<()> {
         let sent = loop {
             match session.send_stream(typed.clone()).await {
                 // A retry is safe: these errors come only before any of the piece has been sent.
-                Err(Error { code: ErrorCode::Link | ErrorCode::Unresponsive, .. }) => {
+                Err(error) if matches!(error.code(), ErrorCode::Link | ErrorCode::Unresponsive) => {
                     tokio::time::sleep(INPUT_RETRY).await;
                 }
                 sent => break sent,
@@ -251,7 +251,7 @@ async fn forward_input(session: &Session) -> Result<()> {
             Ok(_) if !typed.eof => {}
             Ok(_) => return Ok(()),
             // The job is not sent an end of input, or it would take partial input for the whole.
-            Err(error) if error.code != ErrorCode::Ended && is_running(session).await => {
+            Err(error) if error.code() != ErrorCode::Ended && is_running(session).await => {
                 return Err(Error::failed("pass stdin on", error));
             }
             // The job has ended and needs no more input. An error here would cut its output short.
@@ -263,6 +263,6 @@ async fn forward_input(session: &Session) -> Result<()> {
 async fn is_running(session: &Session) -> bool {
     match session.status().await {
         Ok(status) => status.state == State::Running,
-        Err(error) => error.code != ErrorCode::NoSuchSession,
+        Err(error) => error.code() != ErrorCode::NoSuchSession,
     }
 }

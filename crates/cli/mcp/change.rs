@@ -74,7 +74,7 @@ impl Tool for Exec {
             ScriptState::ShellExited => {
                 Some("the shell has ended; the next script gets a new one".to_owned())
             }
-            ScriptState::Done | ScriptState::Cancelled => None,
+            _ => None,
         }))
     }
 }

@@ -10,7 +10,7 @@ mod transport;
 mod values;
 
 use clap::Args;
-use ptyhost_client::{Error, Result, Spec};
+use ptyhost_client::{Error, ErrorCode, Result, Spec};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, JsonObject,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ToolAnnotations,
@@ -25,6 +25,7 @@ use crate::args::options::SessionOptions;
 use crate::context::Context;
 use crate::exit_code::ExitCode;
 use crate::output::listing;
+use crate::output::print::ErrorJson;
 use crate::output::stdout::StdoutWriter;
 
 const INSTRUCTIONS: &str = "\
@@ -125,11 +126,15 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
         let work = dispatch(&request.name, request.arguments.unwrap_or_default(), &self.0);
-        let cancelled = || Some(Err(Error::failed("finish", "the call was cancelled")));
+        let cancelled =
+            || Some(Err(ErrorCode::Failed.because("cannot finish: the call was cancelled")));
         match context.ct.run_until_cancelled(work).await.unwrap_or_else(cancelled) {
             Some(Ok(reply)) => Ok(CallToolResult::structured(reply.into()).into()),
             Some(Err(error)) => {
-                let reply = Reply::bounded(&json!({ "error": error }), "the rest repeats the call");
+                let reply = Reply::bounded(
+                    &json!({ "error": ErrorJson::from(&error) }),
+                    "the rest repeats the call",
+                );
                 Ok(CallToolResult::structured_error(reply.into()).into())
             }
             None => {

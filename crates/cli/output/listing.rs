@@ -36,12 +36,12 @@ pub fn state_word(status: &Status) -> String {
             "running".to_owned()
         }
         (State::Running, Liveness::Responsive) => status.activity.to_string(),
-        (State::Running, _) => "UNKNOWN".to_owned(),
         (State::Lost, _) => "LOST".to_owned(),
         (State::Exited, _) if status.service && !status.leftovers.is_empty() => {
             "service".to_owned()
         }
         (State::Exited, _) => "exited".to_owned(),
+        _ => "UNKNOWN".to_owned(),
     }
 }
 
@@ -58,8 +58,8 @@ pub fn detail(status: &Status) -> String {
         },
         (Some(exit), _) => exit.to_string(),
         (None, Liveness::Gone) => VANISHED.to_owned(),
-        (None, Liveness::Unknown) => "no contact with its host".to_owned(),
         (None, Liveness::Responsive) => evidence(status),
+        (None, _) => "no contact with its host".to_owned(),
     });
     if !status.leftovers.is_empty() {
         parts.push(format!("left running: {}", describe_all(&status.leftovers)));

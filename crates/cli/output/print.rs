@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use ptyhost_client::protocol::Gap;
-use ptyhost_client::{Error, Result};
+use ptyhost_client::{Error, ErrorCode, Result};
 use serde::Serialize;
 use serde_json::json;
 
@@ -76,9 +76,23 @@ pub fn describe_gap(Gap { from, to }: Gap) -> String {
     format!("gap: the {} bytes from offset {from} to {to} are no longer kept", to.since(from))
 }
 
+/// An error as the JSON of every interface has it.
+#[derive(Serialize)]
+pub struct ErrorJson {
+    code: ErrorCode,
+    message: String,
+}
+
+impl From<&Error> for ErrorJson {
+    fn from(error: &Error) -> ErrorJson {
+        ErrorJson { code: error.code(), message: error.to_string() }
+    }
+}
+
 pub fn failure(error: &Error, as_json: bool) {
     if as_json {
-        let written = write_all(io::stdout(), &json_line(&json!({ "error": error })));
+        let written =
+            write_all(io::stdout(), &json_line(&json!({ "error": ErrorJson::from(error) })));
         if written.is_ok() {
             return;
         }

@@ -139,7 +139,7 @@ impl Board {
                 self.rows.remove(&(machine, id));
             }
             Ok(FleetEvent::Synced) => self.synced += 1,
-            Err(error) => self.failures.push(error.message),
+            Err(error) => self.failures.push(error.to_string()),
         }
     }
 

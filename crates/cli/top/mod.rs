@@ -86,7 +86,7 @@ impl Top {
             let outcome = attach_terminal(&session, ViewOptions::default(), role).await;
             let message = match outcome {
                 Ok(outcome) => outcome.describe(&session),
-                Err(error) => error.message,
+                Err(error) => error.to_string(),
             };
             dashboard.board.message = Some(message);
         }
@@ -215,7 +215,7 @@ impl Dashboard<'_> {
                 Ok(status) => {
                     format!("{}: {}", status.handle(), describe_end(status.exit.as_ref()))
                 }
-                Err(error) => error.message,
+                Err(error) => error.to_string(),
             })
         });
     }

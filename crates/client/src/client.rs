@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ptyhost_protocol::*;
+use ptyhost_store::StateDir;
 use ptyhost_system::process;
-use ptyhost_system::store::StateDir;
 
 use crate::local::Local;
 use crate::remote::Remote;
@@ -77,33 +77,29 @@ impl Client {
 
     /// Like [`Client::start`], and says whether [`Spec::if_absent`] found one that was running.
     pub async fn start_or_find(&self, spec: Spec) -> Result<Started> {
-        self.launch(spec, Request::Start).await
+        self.launch(StartRequest { spec, viewed: false }).await
     }
 
     /// Like [`Client::start_or_find`], for a caller that attaches next. None of a new program's
     /// output is read, and so none of its queries answered, until [`View::claim`](crate::View::claim)
     /// or for ten seconds.
     pub async fn start_viewed(&self, spec: Spec) -> Result<Started> {
-        match self.launch(spec.clone(), Request::StartViewed).await {
-            // The other machine has the first release.
-            Err(Error { code: ErrorCode::Unsupported, .. }) => self.start_or_find(spec).await,
-            started => started,
-        }
+        self.launch(StartRequest { spec, viewed: true }).await
     }
 
-    async fn launch(&self, spec: Spec, request: fn(Box<Spec>) -> Request) -> Result<Started> {
-        spec.check()?;
+    pub(crate) async fn launch(&self, request: StartRequest) -> Result<Started> {
+        request.spec.check()?;
         let remote = match &self.0 {
-            Machine::Local(local) => return local.start(spec, request).await,
+            Machine::Local(local) => return local.start(request).await,
             Machine::Remote(remote) => remote,
         };
-        if let Some(fd) = process::passed_descriptor(&spec.command) {
+        if let Some(fd) = process::passed_descriptor(&request.spec.command) {
             return Err(Error::usage(format!(
                 "the command names descriptor {fd}, as `<(...)` does, which cannot reach another \
                  machine: pass that input on stdin"
             )));
         }
-        match remote.call(request(Box::new(spec))).await? {
+        match remote.call(Request::Start(Box::new(request))).await? {
             Event::Started(started) => Ok(started),
             other => Err(unexpected(other)),
         }
@@ -158,7 +154,11 @@ impl Client {
             }
             match self.session(status.id.clone()).remove().await {
                 Ok(()) => removed.push(status),
-                Err(Error { code: ErrorCode::StillRunning | ErrorCode::NoSuchSession, .. }) => {}
+                Err(error)
+                    if matches!(
+                        error.code(),
+                        ErrorCode::StillRunning | ErrorCode::NoSuchSession
+                    ) => {}
                 Err(error) => return Err(error),
             }
         }

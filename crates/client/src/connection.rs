@@ -7,7 +7,7 @@ use ptyhost_protocol::{Event, Request};
 use crate::Result;
 use crate::local::Archive;
 use crate::remote::Bridge;
-use crate::wire::{Wire, broken};
+use crate::wire::{Handshake, Wire};
 
 pub enum Connection {
     /// The session's server, and whether it has said hello.
@@ -16,6 +16,15 @@ pub enum Connection {
     Archive(Box<Archive>),
     /// `ptyhost bridge` on another machine.
     Bridge(Box<Bridge>),
+}
+
+/// What a connection gives.
+pub enum Incoming {
+    /// [`Event::Opened`] comes first, and [`Event::Closed`] last.
+    Event(Event),
+    /// The server is release 0.1.0, and nothing else will come.
+    OutdatedServer,
+    BridgeDropped,
 }
 
 impl Connection {
@@ -38,18 +47,28 @@ impl Connection {
         }
     }
 
-    /// [`Event::Opened`] comes first, and [`Event::Closed`] last. `None` is a bridge that dropped.
-    pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
-        let closed = Event::Closed(());
-        Poll::Ready(Ok(match self {
-            Connection::Server(wire, greeted @ false) => {
-                *greeted = ready!(wire.poll_hello(cx)).map_err(broken)?;
-                Some(if *greeted { Event::Opened(()) } else { closed })
+    pub fn poll_incoming(&mut self, cx: &mut Context<'_>) -> Poll<Result<Incoming>> {
+        let event = match self {
+            Connection::Server(wire, greeted @ false) => match ready!(wire.poll_handshake(cx))? {
+                Handshake::Greeted => {
+                    *greeted = true;
+                    Event::Opened(())
+                }
+                Handshake::Outdated => return Poll::Ready(Ok(Incoming::OutdatedServer)),
+                Handshake::Closed => Event::Closed(()),
+            },
+            Connection::Server(wire, true) => {
+                ready!(wire.poll_event(cx))?.unwrap_or(Event::Closed(()))
             }
-            Connection::Server(wire, true) => Some(ready!(wire.poll_event(cx))?.unwrap_or(closed)),
-            Connection::Bridge(bridge) => ready!(bridge.wire.poll_event(cx))?
-                .map(|event| if bridge.is_stale(&event) { Event::Relay(()) } else { event }),
-            Connection::Archive(archive) => Some(ready!(archive.poll_event(cx))?),
-        }))
+            Connection::Bridge(bridge) => {
+                let Some(event) = ready!(bridge.wire.poll_event(cx))? else {
+                    return Poll::Ready(Ok(Incoming::BridgeDropped));
+                };
+                let is_stale = bridge.is_stale(&event);
+                if is_stale { Event::Relay(()) } else { event }
+            }
+            Connection::Archive(archive) => ready!(archive.poll_event(cx))?,
+        };
+        Poll::Ready(Ok(Incoming::Event(event)))
     }
 }

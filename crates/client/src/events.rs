@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use ptyhost_protocol::{
-    Entry, ErrorCode, Event, Happening, HistoryOptions, LogCursor, Logged, Request,
-};
-use ptyhost_system::store::{Folder, Presence, StateDir};
-use ptyhost_system::{Doing, Port, os};
+use ptyhost_protocol::Doing;
+use ptyhost_protocol::{Entry, ErrorCode, Event, Happening, HistoryOptions, LogCursor, Request};
+use ptyhost_store::{Folder, Presence, StateDir};
+use ptyhost_system::{Port, os};
 
 use crate::client::Machine;
 use crate::remote::{Bridge, Redial, Remote};
@@ -73,7 +72,7 @@ impl Events {
             Source::Remote { remote, bridge, redial } => loop {
                 match next_remote(remote, bridge, &self.options).await {
                     Err(error)
-                        if error.code == ErrorCode::Link
+                        if error.code() == ErrorCode::Link
                             && self.options.follow
                             && redial.is_some() =>
                     {
@@ -108,7 +107,7 @@ async fn next_remote(
         return Ok(None);
     };
     match open.answer().await? {
-        Event::Logged(Logged(entry)) => Ok(Some(*entry)),
+        Event::Logged(entry) => Ok(Some(*entry)),
         Event::Done(()) => Ok(bridge.take().and(None)),
         other => Err(unexpected(other)),
     }

@@ -12,7 +12,7 @@ use crate::link::{Heard, Link};
 use crate::liveness::Patience;
 use crate::reader::Read;
 use crate::wire::unexpected;
-use crate::{Client, Error, LogPiece, ReadEvent, Result, Session};
+use crate::{Client, LogPiece, ReadEvent, Result, Session};
 
 /// A script to run, or to collect.
 #[derive(Clone, Debug, Default)]
@@ -117,8 +117,10 @@ impl Client {
                         streamed: None,
                     });
                 }
-                Err(Error { code: ErrorCode::NoSuchSession | ErrorCode::Ended, .. })
-                    if may_make && !by_id => {}
+                Err(error)
+                    if matches!(error.code(), ErrorCode::NoSuchSession | ErrorCode::Ended)
+                        && may_make
+                        && !by_id => {}
                 Err(error) => return Err(error),
             }
             let name = Some(shell.parse()?);

@@ -181,14 +181,14 @@ async fn watch_one(session: Session, local: Local, preview: u16, updates: mpsc::
                 continue;
             }
             Ok(Heard::Event(Event::Refused(error))) | Err(error) => {
-                (Some(Liveness::Unknown), Some(error.message))
+                (Some(Liveness::Unknown), Some(error.to_string()))
             }
             Ok(_) => continue,
         };
         if let Some(liveness) = unheard {
             let preview = last.take().map(|last| last.preview).unwrap_or_default();
             let status = local.recorded_status(session.id(), liveness, problem.clone());
-            last = status.map(|status| Box::new(Summary { status, preview }));
+            last = status.map(|status| Box::new(Summary::new(status, preview)));
         }
         let is_over = last.as_ref().is_none_or(|last| last.status.liveness == Liveness::Gone);
         if updates.send((session.id().clone(), last.clone())).await.is_err() || is_over {
@@ -228,7 +228,7 @@ async fn watch_remote(remote: &Remote, options: ListOptions, told: &mut Told) ->
             }
         };
         let Err(error): Result<std::convert::Infallible> = relay.await;
-        let Some(redial) = redial.as_mut().filter(|_| error.code == ErrorCode::Link) else {
+        let Some(redial) = redial.as_mut().filter(|_| error.code() == ErrorCode::Link) else {
             return Err(error);
         };
         let live = told.sessions.values().filter(|summary| {

@@ -58,8 +58,8 @@ pub use logs::{LogOptions, LogPage, LogPiece, Logs};
 pub use owner::{enclosing_session, owner_by_name, owner_by_pid};
 pub use ptyhost_protocol as protocol;
 pub use ptyhost_protocol::{
-    Activity, Conditions, ErrorCode, Exit, Kind, Liveness, Name, Offset, Peril, SessionId, Size,
-    Spec, State, Status, StopRequest, Summary, ViewOptions,
+    Activity, Conditions, Error, ErrorCode, Exit, Kind, Liveness, Name, Offset, Peril, SessionId,
+    Size, Spec, State, Status, StopRequest, Summary, ViewOptions,
 };
 pub use ptyhost_screen::Key;
 pub use reader::{ReadEvent, Reader};
@@ -87,9 +87,6 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::failed("finish", error))?
 }
-
-/// What every call fails with: an [`ErrorCode`] to match on, and what was observed.
-pub type Error = ptyhost_protocol::Refusal;
 
 /// The result of a call.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -7,13 +7,13 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use ptyhost_protocol::{
-    AGENT_VARIABLE, Claim, ClaimId, Claimed, ErrorCode, Event, Liveness, Offset, Request,
+    AGENT_VARIABLE, Claim, ClaimId, Claimed, Doing, ErrorCode, Event, Liveness, Offset, Request,
 };
 use ptyhost_system::random_bits;
 use tokio::time::Sleep;
 
 use crate::client::Machine;
-use crate::connection::Connection;
+use crate::connection::{Connection, Incoming};
 use crate::liveness::{Monitor, Patience};
 use crate::remote::{LINK_TIMEOUT, Redial};
 use crate::{Error, Result, Session};
@@ -54,6 +54,8 @@ pub struct Link {
     redial: Option<Redial>,
     /// How many connections in a row have closed before a hello.
     refusals: u32,
+    /// An outdated server has been replaced, and no other has answered since.
+    has_upgraded: bool,
     passes_heartbeats: bool,
     /// Made again on each connection, before anything else is asked.
     claim: Option<Claim>,
@@ -73,6 +75,7 @@ impl Link {
             knock: None,
             redial: None,
             refusals: 0,
+            has_upgraded: false,
             passes_heartbeats: false,
             claim: None,
             received: Offset(0),
@@ -171,7 +174,7 @@ impl Link {
             State::Opening(opening) => {
                 match (ready!(opening.as_mut().poll(cx)), &self.redial) {
                     (Ok(connection), _) => self.state = State::Open(connection, false),
-                    (Err(error), Some(_)) if error.code == ErrorCode::Link => {
+                    (Err(error), Some(_)) if error.code() == ErrorCode::Link => {
                         drop(self.drop_link())
                     }
                     (Err(error), _) => {
@@ -183,8 +186,13 @@ impl Link {
                 return Poll::Ready(Ok(None));
             }
         };
-        let Some(event) = ready!(connection.poll_event(cx))? else {
-            return Poll::Ready(Ok(self.drop_link()));
+        let event = match ready!(connection.poll_incoming(cx))? {
+            Incoming::Event(event) => event,
+            Incoming::BridgeDropped => return Poll::Ready(Ok(self.drop_link())),
+            Incoming::OutdatedServer => {
+                self.upgrade_server()?;
+                return Poll::Ready(Ok(None));
+            }
         };
         let now = Instant::now();
         if matches!(connection, Connection::Bridge(_)) {
@@ -211,14 +219,11 @@ impl Link {
             Event::Refused(error) if !*greeted => return Poll::Ready(Err(error)),
             Event::Opened(()) => {
                 *greeted = true;
+                self.has_upgraded = false;
                 if self.claim.is_some() {
                     connection.send(Request::Claim(self.claim.clone()))?;
                 }
                 Some(Heard::Connected)
-            }
-            // A server of the first release serves the client all the same, without a claim.
-            Event::Refused(Error { code: ErrorCode::Unsupported, .. }) if self.claim.is_some() => {
-                None
             }
             Event::Heartbeat(_) if !self.passes_heartbeats => None,
             event => Some(Heard::Event(event)),
@@ -234,6 +239,29 @@ impl Link {
         Poll::Ready(Ok(heard))
     }
 
+    /// Has the outdated server at the other end replaced, and connects to the new one.
+    fn upgrade_server(&mut self) -> Result<()> {
+        let (State::Open(Connection::Server(wire, _), _), Machine::Local(local)) =
+            (&self.state, self.session.client().machine())
+        else {
+            return Ok(());
+        };
+        let socket = wire.copy_socket().doing("keep a socket")?;
+        let local = local.clone();
+        let id = self.session.id().clone();
+        let is_second_time = self.has_upgraded;
+        self.has_upgraded = true;
+        self.monitor.expect_new_server(Instant::now());
+        self.state = State::Opening(Box::pin(async move {
+            if is_second_time {
+                return Err(local.explain_fall_back(&id));
+            }
+            local.upgrade(&id, socket).await?;
+            local.connect(&id).await
+        }));
+        Ok(())
+    }
+
     /// Gives up on a bridge, and dials again.
     fn drop_link(&mut self) -> Option<Heard> {
         tracing::debug!(session = %self.session.id(), "the link dropped");
@@ -247,14 +275,11 @@ impl Link {
     pub fn failure(&self, liveness: Liveness) -> Option<Error> {
         let id = self.session.id();
         match liveness {
-            Liveness::Unresponsive => Some(ErrorCode::Unresponsive.because(format!(
-                "the host of session {id} holds its lock but does not answer; \
-                 its keeper replaces a stuck server within seconds, or run `ptyhost repair {id}`"
-            ))),
+            Liveness::Unresponsive => Some(Error::Unresponsive { session: id.clone() }),
             Liveness::Unknown => {
                 Some(ErrorCode::Link.because(format!("the link to session {id} dropped")))
             }
-            Liveness::Responsive | Liveness::Gone => None,
+            _ => None,
         }
     }
 

@@ -65,6 +65,12 @@ impl Monitor {
         self.restart(now);
     }
 
+    /// The host's server is being replaced at this client's wish, so even a probe waits for it.
+    pub fn expect_new_server(&mut self, now: Instant) {
+        self.window = DEADLINE;
+        self.restart(now);
+    }
+
     /// The other machine spoke, though not for the host.
     pub fn link_works(&mut self, now: Instant) {
         let was_down = self.is_link_down(now);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use ptyhost_protocol::{ErrorCode, Known, Pid, SESSION_VARIABLE, SessionId};
-use ptyhost_system::host_folder;
+use ptyhost_store::members::host_folder;
 use ptyhost_system::process::{self, Run};
 
 use crate::client::Machine;

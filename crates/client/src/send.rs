@@ -74,10 +74,7 @@ impl Typed {
         if let Some(CookedLine { limit, typed }) = state.cooked.filter(|_| !text.is_empty())
             && let Some(length) = CookedLine::lengths(typed, &text).find(|&length| length > limit)
         {
-            return Err(ErrorCode::Refused.because(format!(
-                "a line of {length} bytes would be cut: the terminal is in cooked mode, \
-                 which keeps {limit}; nothing was sent"
-            )));
+            return Err(Error::LineTooLong { length, limit });
         }
         let parts = chunks(text)
             .map(|chunk| (chunk, false))
@@ -128,9 +125,9 @@ impl Session {
         let result = tokio::time::timeout(typed.timeout.unwrap_or(Duration::MAX), sending).await;
         let timed_out =
             || ErrorCode::TimedOut.because("the program did not take its input in time");
-        result.unwrap_or_else(|_| Err(timed_out())).map_err(|error| match (error.code, written) {
+        result.unwrap_or_else(|_| Err(timed_out())).map_err(|error| match (error.code(), written) {
             (ErrorCode::TimedOut | ErrorCode::DeliveryUnknown, _) | (_, 1..) => {
-                error.code.because(format!("{error}; {written} bytes are known to have gone in"))
+                Error::PartlySent { written, source: Box::new(error) }
             }
             _ => error,
         })
@@ -149,10 +146,7 @@ impl Session {
         if let Some(key) = signal_key(first) {
             // It is not to wait behind input that the program does not read.
             let answer = |event| Ok(matches!(event, Some(Event::Discarded(_))).then_some(()));
-            match link.ask(Request::Discard(Some(key)), true, answer).await {
-                Ok(()) | Err(Error { code: ErrorCode::Unsupported, .. }) => {}
-                Err(error) => return Err(error),
-            }
+            link.ask(Request::Discard(Some(key)), true, answer).await?;
         }
         let state = match link.ask(Request::BeginInput(()), true, Ok).await? {
             Event::InputState(state) => state,

@@ -68,7 +68,9 @@ impl Session {
     pub async fn status(&self) -> Result<Status> {
         let options = ListOptions { only: Some(self.id.clone()), ..ListOptions::default() };
         let found = self.client.summaries(options).await?.pop();
-        found.map(|summary| summary.status).ok_or_else(|| Error::no_such_id(&self.id))
+        found
+            .map(|summary| summary.status)
+            .ok_or_else(|| Error::NoSuchId { session: self.id.clone() })
     }
 
     /// Its screen as text, also after its end.
@@ -95,7 +97,10 @@ impl Session {
         match self.client.machine() {
             Machine::Local(local) => local.kill(self, request).await,
             Machine::Remote(remote) => {
-                match remote.call(Request::Kill((self.id.clone(), request))).await? {
+                match remote
+                    .call(Request::Kill(KillRequest { session: self.id.clone(), stop: request }))
+                    .await?
+                {
                     Event::Status(status) => Ok(*status),
                     other => Err(unexpected(other)),
                 }
@@ -185,23 +190,23 @@ impl Session {
     }
 
     async fn change(&self, change: Change) -> Result<()> {
-        let repeatable = !matches!(change, Change::Release(_));
+        let repeatable = !matches!(change, Change::Release { .. });
         self.ask(Request::Change(change), repeatable).await.map(drop)
     }
 
     /// Gives it another name, which no running session may have.
     pub async fn rename(&self, name: Name) -> Result<()> {
-        self.change(Change::Retitle(Retitle::Name(name))).await
+        self.change(Change::Rename { name }).await
     }
 
     /// Sets labels or, with `None`, removes them.
     pub async fn label(&self, changes: Vec<(String, Option<String>)>) -> Result<()> {
-        self.change(Change::Retitle(Retitle::Labels(changes))).await
+        self.change(Change::Label { labels: changes }).await
     }
 
     /// Gives it this size, until a writable viewer claims another.
     pub async fn resize(&self, size: Size) -> Result<()> {
-        self.change(Change::Resize(size)).await
+        self.change(Change::Resize { size }).await
     }
 
     /// Detaches every viewer.
@@ -229,17 +234,17 @@ impl Session {
 
     /// Ends a hold.
     pub async fn release(&self, hold: HoldId) -> Result<()> {
-        self.change(Change::Release(hold)).await
+        self.change(Change::Release { id: hold }).await
     }
 
     /// Declares its program's status. Idle and blocked lapse at the next input, and all three
     /// when the program exits or execs.
     pub async fn report(&self, status: Declared, text: Option<String>) -> Result<()> {
-        self.change(Change::Report(status, text)).await
+        self.change(Change::Report { status, text }).await
     }
 
     /// Gives it another owner, or none.
     pub async fn adopt(&self, owner: Option<Known>) -> Result<()> {
-        self.change(Change::Adopt(owner)).await
+        self.change(Change::Adopt { owner }).await
     }
 }

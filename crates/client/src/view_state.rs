@@ -192,11 +192,6 @@ impl ViewState {
                 }
                 return Ok(());
             }
-            // A server of the first release drops nothing, and needs no claim.
-            Event::Refused(Error { code: ErrorCode::Unsupported, .. }) => {
-                self.discarding.pop_front();
-                return Ok(());
-            }
             Event::Refused(error) if self.attached_at.is_none() => return Err(error),
             Event::Refused(error) => {
                 // The host drops all of a client's input when it refuses some.

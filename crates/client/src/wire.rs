@@ -1,11 +1,13 @@
 //! Frames over a descriptor.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use ptyhost_protocol::{CHUNK, Decoder, ErrorCode, Event, FrameError, HELLO, Message, Request};
+use ptyhost_protocol::{
+    CHUNK, Decoder, ErrorCode, Event, FrameError, Greeting, HELLO, Message, Request,
+};
 use ptyhost_system::Port;
 
 use crate::{Error, Result};
@@ -18,10 +20,20 @@ pub struct Wire {
     room: usize,
 }
 
+/// How a connection began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handshake {
+    Greeted,
+    /// The peer is release 0.1.0, which sends no greeting and refuses ours.
+    Outdated,
+    Closed,
+}
+
 impl Wire {
-    /// Takes a socket that does not block. The hello goes out with the first request.
+    /// Takes a socket that does not block. The hello and the greeting go out with the first request.
     pub fn new(socket: impl Into<OwnedFd>) -> io::Result<Wire> {
-        let outbox = BytesMut::from(&HELLO[..]);
+        let mut outbox = BytesMut::from(&HELLO[..]);
+        Request::Greeting(Greeting::own()).encode(&mut outbox).map_err(io::Error::other)?;
         Ok(Wire { port: Port::new(socket)?, decoder: Decoder::default(), outbox, room: 2048 })
     }
 
@@ -49,17 +61,34 @@ impl Wire {
         Poll::Ready(read > 0)
     }
 
-    /// Waits for the peer's hello, and sends nothing; `false` if the stream ends first.
-    pub fn poll_hello(
+    /// Waits for the peer's hello and greeting, which come together. Only if the hello comes alone
+    /// is anything sent, so that a peer which has no greeting shows that by its refusal of ours.
+    pub fn poll_handshake(
         &mut self,
         cx: &mut Context<'_>,
-    ) -> Poll<std::result::Result<bool, FrameError>> {
-        while !self.decoder.greeted()? {
-            if !ready!(self.poll_fill(cx)) {
-                return Poll::Ready(Ok(false));
+    ) -> Poll<std::result::Result<Handshake, FrameError>> {
+        loop {
+            match self.decoder.decode() {
+                Ok(Some(Event::Greeting(_))) => return Poll::Ready(Ok(Handshake::Greeted)),
+                Ok(Some(_)) | Err(FrameError::RetiredKind(_)) => {
+                    return Poll::Ready(Ok(Handshake::Outdated));
+                }
+                Ok(None) => {}
+                Err(error) => return Poll::Ready(Err(error)),
+            }
+            if self.decoder.has_hello()? {
+                let _ = self.poll_flush(cx);
+            }
+            let has_more = ready!(self.poll_fill(cx));
+            if !has_more {
+                return Poll::Ready(Ok(Handshake::Closed));
             }
         }
-        Poll::Ready(Ok(true))
+    }
+
+    /// A second descriptor of the socket, which shows when the peer has gone.
+    pub fn copy_socket(&self) -> io::Result<OwnedFd> {
+        self.port.as_fd().try_clone_to_owned()
     }
 
     /// The next event that this build knows; `None` at the end of the stream.
@@ -73,14 +102,10 @@ impl Wire {
                 Err(FrameError::UnknownKind(kind)) => {
                     tracing::debug!(kind, "skipped an unknown event")
                 }
-                Err(error) => return Poll::Ready(Err(broken(error))),
+                Err(error) => return Poll::Ready(Err(error.into())),
             }
         }
     }
-}
-
-pub fn broken(error: FrameError) -> Error {
-    ErrorCode::Protocol.because(error.to_string())
 }
 
 /// The error for an event that does not answer the request.

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use bytes::{BufMut, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
 use crate::*;
@@ -20,6 +19,7 @@ impl fmt::Display for LogCursor {
 
 /// One thing that happened. It is JSON wherever it goes, so it can gain fields and kinds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Entry {
     /// Resume from here to get what came after it.
     #[serde(default)]
@@ -35,10 +35,18 @@ pub struct Entry {
     pub what: Happening,
 }
 
+impl Entry {
+    /// An entry that is about no session, and has no place in a log yet.
+    pub fn new(at: Timestamp, what: Happening) -> Entry {
+        Entry { cursor: LogCursor(0), at, session: None, name: None, what }
+    }
+}
+
 /// What the event log records.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 #[allow(missing_docs, reason = "each kind's comment explains its fields")]
+#[non_exhaustive]
 pub enum Happening {
     /// The program was exec'd with this pid.
     Started { pid: Option<Pid> },
@@ -73,8 +81,8 @@ pub enum Happening {
     /// The service could not be recorded, so its processes stay the session's.
     PublishFailed { error: String },
     /// A new server took over. `by` is who ended the old one or asked for it, where that is
-    /// known, and `timer_ms` is the keeper's timer, if that fired. With `fell_back`, a new binary failed and the keeper's
-    /// own took over.
+    /// known, and `timer_ms` is the keeper's timer, if that fired. With `fell_back`, a new binary
+    /// failed and the keeper's own took over.
     ServerReplaced {
         reason: String,
         by: Option<Sender>,
@@ -101,18 +109,4 @@ pub enum Happening {
     /// A kind from a later build.
     #[serde(other)]
     Unknown,
-}
-
-/// An [`Entry`] as a frame's body.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Logged(pub Box<Entry>);
-
-impl Body for Logged {
-    fn put(&self, out: &mut BytesMut) -> Result<(), String> {
-        serde_json::to_writer(out.writer(), &self.0).map_err(|error| error.to_string())
-    }
-
-    fn take(body: Bytes) -> Result<Logged, String> {
-        serde_json::from_slice(&body).map(Logged).map_err(|error| error.to_string())
-    }
 }

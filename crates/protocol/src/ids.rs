@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Refusal;
+use crate::Error;
 
 /// The longest session name, hold id or script id, in bytes.
 pub const MAX_NAME: usize = 128;
@@ -26,17 +26,17 @@ macro_rules! checked_text {
         }
 
         impl TryFrom<String> for $name {
-            type Error = Refusal;
+            type Error = Error;
 
-            fn try_from(text: String) -> Result<$name, Refusal> {
+            fn try_from(text: String) -> Result<$name, Error> {
                 $check(text.as_str()).map(|()| $name(text))
             }
         }
 
         impl FromStr for $name {
-            type Err = Refusal;
+            type Err = Error;
 
-            fn from_str(text: &str) -> Result<$name, Refusal> {
+            fn from_str(text: &str) -> Result<$name, Error> {
                 text.to_owned().try_into()
             }
         }
@@ -90,14 +90,14 @@ impl ScriptId {
     }
 }
 
-fn check_session_id(text: &str) -> Result<(), Refusal> {
+fn check_session_id(text: &str) -> Result<(), Error> {
     if text.len() == 12 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
         return Ok(());
     }
-    Err(Refusal::usage(format!("{text:?} is not a session id")))
+    Err(Error::usage(format!("{text:?} is not a session id")))
 }
 
-fn check_word(what: &str, text: &str) -> Result<(), Refusal> {
+fn check_word(what: &str, text: &str) -> Result<(), Error> {
     let fault = if text.is_empty() {
         "is empty".to_owned()
     } else if text.len() > MAX_NAME {
@@ -107,10 +107,10 @@ fn check_word(what: &str, text: &str) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Refusal::usage(format!("the {what} {fault}")))
+    Err(Error::usage(format!("the {what} {fault}")))
 }
 
-fn check_name(text: &str) -> Result<(), Refusal> {
+fn check_name(text: &str) -> Result<(), Error> {
     check_word("name", text)?;
     let fault = if text.contains('/') {
         "has a '/'"
@@ -121,7 +121,7 @@ fn check_name(text: &str) -> Result<(), Refusal> {
     } else {
         return Ok(());
     };
-    Err(Refusal::usage(format!("the name {text:?} {fault}")))
+    Err(Error::usage(format!("the name {text:?} {fault}")))
 }
 
 /// A process id. Alone it may come to mean another process; see [`Identity`].
@@ -169,7 +169,7 @@ impl fmt::Display for Millis {
     }
 }
 
-/// A wall-clock time in milliseconds since 1970; RFC 3339 in JSON. It is for people to read:
+/// A wall-clock time in milliseconds since 1970, and RFC 3339 in JSON. It is for people to read:
 /// no rule depends on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(u64);
@@ -210,15 +210,12 @@ impl fmt::Display for Timestamp {
 
 impl Serialize for Timestamp {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        if out.is_human_readable() { out.collect_str(self) } else { out.serialize_u64(self.0) }
+        out.collect_str(self)
     }
 }
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Timestamp, D::Error> {
-        if !input.is_human_readable() {
-            return u64::deserialize(input).map(Timestamp::from_millis);
-        }
         let text = String::deserialize(input)?;
         humantime::parse_rfc3339(&text).map(Timestamp::from).map_err(de::Error::custom)
     }

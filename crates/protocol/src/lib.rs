@@ -15,38 +15,43 @@
 //! # Ok::<(), ptyhost_protocol::FrameError>(())
 //! ```
 //!
-//! Bodies are positional, so a released message and the types in it are never edited: a change
-//! is a new kind. `docs/protocol.md` describes the bytes.
+//! `wire/message.rs` says how each body is encoded. A bincode or raw body is final. A JSON body,
+//! and all that is stored, may grow, so that two releases can work side by side:
+//!
+//! - A new field has a default, and an older build ignores it.
+//! - Each enum has a variant that stands for those of a later build.
+//! - No field or variant is renamed, and none changes its type or its meaning.
+//!
+//! `docs/protocol.md` describes the bytes.
 
-mod body;
-mod frame;
+mod error;
 mod history;
 mod ids;
-mod message;
 mod record;
-mod refusal;
 mod reply;
 mod request;
 mod spec;
 mod status;
 mod terminal;
+mod wire;
 mod words;
 
-pub use body::{Body, Input, Output, Repaint, Text, chunks};
-pub use frame::*;
+pub use error::*;
 pub use history::*;
 pub use ids::*;
-pub use message::{Event, FIRST_MACHINE_KIND, Request};
 pub use record::*;
-pub use refusal::*;
 pub use reply::*;
 pub use request::*;
 pub use spec::*;
 pub use status::*;
 pub use terminal::*;
+pub use wire::*;
 pub use words::{describe_all, describe_work};
 
 use std::time::Duration;
+
+/// This build's version, as its greeting and a status give it.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// How often a server tells each client that its loop is turning.
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);

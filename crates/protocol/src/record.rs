@@ -150,8 +150,12 @@ impl Record {
     /// The record without its long lists, for a disk that has no room for more than the result.
     pub fn abridged(&self) -> Record {
         let mut record = self.clone();
-        let ends = record.end.iter_mut().map(|end| &mut end.exit).chain(&mut record.leftovers_stop);
-        ends.for_each(|exit| exit.discarded.truncate(4));
+        if let Some(end) = &mut record.end {
+            end.exit.discarded.truncate(4);
+        }
+        if let Some(stop) = &mut record.leftovers_stop {
+            stop.discarded.truncate(4);
+        }
         record.leftovers.truncate(4);
         record.scripts.drain(..record.scripts.len().saturating_sub(1));
         record
@@ -219,29 +223,32 @@ impl Record {
     }
 
     /// Refuses unless the session runs scripts.
-    pub fn require_script_shell(&self) -> Result<(), Refusal> {
+    pub fn require_script_shell(&self) -> Result<(), Error> {
         if self.kind == Kind::ScriptShell {
             return Ok(());
         }
-        let message = format!("session {} was not made by `exec`, so it runs no scripts", self.id);
-        Err(ErrorCode::Refused.because(message))
+        Err(Error::NotAScriptShell { session: self.id.clone() })
     }
 
     /// The script with this id.
-    pub fn script(&self, id: &ScriptId) -> Result<&Script, Refusal> {
+    pub fn script(&self, id: &ScriptId) -> Result<&Script, Error> {
         self.require_script_shell()?;
-        let unknown =
-            || ErrorCode::Failed.because(format!("session {} has no script {id}", self.id));
+        let unknown = || Error::NoSuchScript { session: self.id.clone(), script: id.clone() };
         self.scripts.iter().rfind(|script| script.id == *id).ok_or_else(unknown)
     }
 
+    /// The script that has not ended, if there is one.
+    pub fn running_script(&self) -> Option<&Script> {
+        self.scripts.last().filter(|script| script.state == ScriptState::Running)
+    }
+
     /// Applies label changes, or refuses them all.
-    pub fn relabel(&mut self, changes: Vec<(String, Option<String>)>) -> Result<(), Refusal> {
+    pub fn relabel(&mut self, changes: &[(String, Option<String>)]) -> Result<(), Error> {
         let mut labels = self.labels.clone();
         for (key, value) in changes {
             match value {
-                Some(value) => labels.insert(key, value),
-                None => labels.remove(&key),
+                Some(value) => labels.insert(key.clone(), value.clone()),
+                None => labels.remove(key),
             };
         }
         check_labels(&labels)?;

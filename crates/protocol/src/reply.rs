@@ -80,10 +80,11 @@ pub struct CookedLine {
 impl CookedLine {
     /// The length of each line of `input`, the first continuing one of `typed` bytes. The last is
     /// the unfinished one. Ctrl-C, Ctrl-D and Ctrl-U end a line too.
-    pub fn lengths(mut typed: u32, input: &[u8]) -> impl Iterator<Item = u32> {
+    pub fn lengths(typed: u32, input: &[u8]) -> impl Iterator<Item = u32> {
         let lines = input.split(|byte| matches!(byte, b'\r' | b'\n' | 0x03 | 0x04 | 0x15));
-        lines.map(move |line| {
-            std::mem::take(&mut typed).saturating_add(line.len().try_into().unwrap_or(u32::MAX))
+        lines.enumerate().map(move |(index, line)| {
+            let before = if index == 0 { typed } else { 0 };
+            before.saturating_add(line.len().try_into().unwrap_or(u32::MAX))
         })
     }
 }
@@ -100,6 +101,7 @@ pub struct Awaited {
 /// What ended a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum WaitReason {
     /// The program ended.
     Exit,
@@ -115,6 +117,9 @@ pub enum WaitReason {
     Port,
     /// The caller's time limit passed.
     Timeout,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Something in a machine's set-up that will end a session though nobody asks.
@@ -130,10 +135,12 @@ pub struct Peril {
 
 /// One script of a persistent shell.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Script {
     /// Its id.
     pub id: ScriptId,
     /// Whether the caller chose the id.
+    #[serde(default)]
     pub keyed: bool,
     /// How far it got.
     pub state: ScriptState,
@@ -147,9 +154,17 @@ pub struct Script {
     pub cwd: Option<String>,
 }
 
+impl Script {
+    /// A script that has just begun, and whose output begins at `from`.
+    pub fn running(id: ScriptId, keyed: bool, from: Offset) -> Script {
+        Script { id, keyed, state: ScriptState::Running, code: None, from, to: None, cwd: None }
+    }
+}
+
 /// How far a script got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum ScriptState {
     /// It has not ended.
     Running,
@@ -159,4 +174,7 @@ pub enum ScriptState {
     Cancelled,
     /// The shell ended while it ran; the code, if known, is the shell's.
     ShellExited,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }

@@ -13,21 +13,22 @@ pub const DEFAULT_GRACE: Millis = Millis(3000);
 pub const MAX_SCRIPT: usize = 512 << 10;
 
 /// Refuses a script that no shell could be given.
-pub fn check_script(script: &str) -> Result<(), Refusal> {
+pub fn check_script(script: &str) -> Result<(), Error> {
     if script.len() > MAX_SCRIPT {
         let length = script.len();
-        return Err(Refusal::usage(format!(
+        return Err(Error::usage(format!(
             "the script has {length} bytes, over the limit of {MAX_SCRIPT}"
         )));
     }
     if script.contains('\0') {
-        return Err(Refusal::usage("the script has a NUL byte"));
+        return Err(Error::usage("the script has a NUL byte"));
     }
     Ok(())
 }
 
 /// How a viewer wants to see a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ViewOptions {
     /// The viewer's own size. With `None` it takes whatever size the session has.
     pub size: Option<Size>,
@@ -43,6 +44,7 @@ pub struct ViewOptions {
     /// claim the size.
     pub resumed: Option<Offset>,
     /// The viewer's `SSH_AUTH_SOCK`, for the session's link to follow.
+    #[serde(with = "crate::wire::os_text")]
     pub agent: Option<OsString>,
     /// The session whose terminal the viewer runs in, for finding cycles.
     pub inside: Option<SessionId>,
@@ -60,6 +62,13 @@ impl Default for ViewOptions {
             agent: None,
             inside: None,
         }
+    }
+}
+
+impl ViewOptions {
+    /// The part of a screen of this size that the viewer can show, unless that is all of it.
+    pub fn crop(&self, screen: Size) -> Option<Size> {
+        self.size?.usable()?.crop(screen)
     }
 }
 
@@ -147,6 +156,7 @@ pub struct ScreenOptions {
 
 /// What a host is asked to wait for. The first to hold ends the wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Conditions {
     /// The session is idle and has read all of its input.
     pub idle: bool,
@@ -160,6 +170,7 @@ pub struct Conditions {
 
 /// A request to stop a session's processes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct StopRequest {
     /// Refuse unless the session is idle.
     pub if_idle: bool,
@@ -184,32 +195,40 @@ pub struct SignalRequest {
     pub name: String,
 }
 
+/// A request to stop a session, which a bridge sees through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KillRequest {
+    /// Which session.
+    pub session: SessionId,
+    /// How.
+    #[serde(default)]
+    pub stop: StopRequest,
+}
+
 /// A change to a session's record or settings.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[allow(missing_docs, reason = "each kind's comment explains its fields")]
 pub enum Change {
-    /// Changes what it is found by, also after its end.
-    Retitle(Retitle),
+    /// Gives it another name, also after its end.
+    Rename { name: Name },
+    /// Sets labels or, with `None`, removes them, also after its end.
+    Label { labels: Vec<(String, Option<String>)> },
     /// Gives it this size, until a writable viewer claims another.
-    Resize(Size),
+    Resize { size: Size },
     /// Detaches every viewer.
     Detach,
     /// Declares work in flight.
     Hold(Hold),
     /// Ends a hold.
-    Release(HoldId),
+    Release { id: HoldId },
     /// Declares the program's status.
-    Report(Declared, Option<String>),
+    Report { status: Declared, text: Option<String> },
     /// Gives it another owner, or none.
-    Adopt(Option<Known>),
-}
-
-/// A change to what a session is found by.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Retitle {
-    /// Gives it another name.
-    Name(Name),
-    /// Sets labels or, with `None`, removes them.
-    Labels(Vec<(String, Option<String>)>),
+    Adopt { owner: Option<Known> },
+    /// One from a later build, which is refused.
+    #[serde(other)]
+    Unknown,
 }
 
 /// Work in flight that may have no process of its own.
@@ -228,6 +247,7 @@ pub struct Hold {
 /// What a program says of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Declared {
     /// It has nothing to do.
     Idle,
@@ -235,6 +255,9 @@ pub enum Declared {
     Working,
     /// It needs an answer.
     Blocked,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }
 
 /// A script to run in a persistent shell, or to collect.
@@ -243,6 +266,7 @@ pub struct ExecRequest {
     /// If the shell knows this id, that script is reported and nothing is run.
     pub id: ScriptId,
     /// The caller chose the id and may come back for it, so it is remembered for longer.
+    #[serde(default)]
     pub keyed: bool,
     /// The script; `None` only collects.
     pub script: Option<String>,
@@ -250,6 +274,7 @@ pub struct ExecRequest {
 
 /// Which sessions to list, and how much of each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ListOptions {
     /// Only this one.
     pub only: Option<SessionId>,

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Identity, Millis, Name, Refusal, SessionId, Size};
+use crate::{Error, Identity, Millis, Name, SessionId, Size};
 
 /// How much output a journal keeps unless its creator says otherwise.
 pub const DEFAULT_LOG_LIMIT: u64 = 64 << 20;
@@ -24,20 +25,24 @@ pub type Labels = BTreeMap<String, String>;
 /// Everything about a new session. The rest (environment, umask, limits) comes from the process
 /// that starts it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Spec {
     /// Its name, if it is to have one.
     pub name: Option<Name>,
     /// If a running session has the name, give that one instead of failing.
     pub if_absent: bool,
     /// The program and its arguments; the user's shell if empty.
+    #[serde(with = "crate::wire::os_text")]
     pub command: Vec<OsString>,
     /// What the program is connected to.
     pub kind: Kind,
     /// The screen's size; [`Size::DEFAULT`] if `None`.
     pub size: Option<Size>,
     /// The program's directory; the creator's if `None`.
+    #[serde(with = "crate::wire::os_text")]
     pub cwd: Option<OsString>,
     /// Variables to set or, with `None`, to remove, in order.
+    #[serde(with = "crate::wire::os_text")]
     pub env: Vec<(OsString, Option<OsString>)>,
     /// Labels to find it by.
     pub labels: Labels,
@@ -56,6 +61,7 @@ pub struct Spec {
 /// What a session's program is connected to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Kind {
     /// A PTY.
     #[default]
@@ -64,11 +70,19 @@ pub enum Kind {
     Background(Stdin),
     /// A background shell that runs the scripts of `exec`.
     ScriptShell,
+    /// One from a later build, which may have fields.
+    #[serde(untagged, deserialize_with = "skip")]
+    Unknown,
+}
+
+fn skip<'de, D: Deserializer<'de>>(input: D) -> Result<(), D::Error> {
+    IgnoredAny::deserialize(input).map(drop)
 }
 
 /// A background shell's standard input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Stdin {
     /// Empty, so that a job never waits unseen for input.
     Null,
@@ -76,6 +90,9 @@ pub enum Stdin {
     Pipe,
     /// The creator's own.
     Inherit,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }
 
 /// A process that can be recognised again, and named to people.
@@ -106,12 +123,27 @@ pub struct Rules {
 /// Who owns what a program leaves running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Lifetime {
     /// The session: stopping it stops them.
     #[default]
     Session,
     /// The environment, if the program succeeds: they become a service.
     Environment,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A request for a new session.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StartRequest {
+    /// The session.
+    pub spec: Spec,
+    /// The creator attaches next, so the program's output is left unread until a viewer has made a
+    /// [`Claim`](crate::Claim).
+    pub viewed: bool,
 }
 
 /// The session that a start gave.
@@ -135,7 +167,13 @@ impl Spec {
     }
 
     /// Refuses what no host could start.
-    pub fn check(&self) -> Result<(), Refusal> {
+    pub fn check(&self) -> Result<(), Error> {
+        if matches!(self.kind, Kind::Unknown | Kind::Background(Stdin::Unknown)) {
+            return Err(Error::unsupported("this kind of session"));
+        }
+        if self.rules.lifetime == Lifetime::Unknown {
+            return Err(Error::unsupported("this lifetime"));
+        }
         let command: usize = self.command.iter().map(|word| word.len() + 1).sum();
         let bad_variable =
             |key: &&OsString| key.is_empty() || key.as_encoded_bytes().contains(&b'=');
@@ -154,30 +192,31 @@ impl Spec {
         } else {
             return check_labels(&self.labels);
         };
-        Err(Refusal::usage(fault))
+        Err(Error::usage(fault))
     }
 }
 
 /// Refuses too many labels, or one that is too long or has no usable key.
-pub fn check_labels(labels: &Labels) -> Result<(), Refusal> {
+pub fn check_labels(labels: &Labels) -> Result<(), Error> {
     if labels.len() > MAX_LABELS {
-        return Err(Refusal::usage(format!("a session can have {MAX_LABELS} labels at most")));
+        return Err(Error::usage(format!("a session can have {MAX_LABELS} labels at most")));
     }
-    labels.iter().try_for_each(|(key, value)| {
+    for (key, value) in labels {
         if key.is_empty() || key.contains('=') {
-            return Err(Refusal::usage(format!("{key:?} is not a label's key")));
+            return Err(Error::usage(format!("{key:?} is not a label's key")));
         }
-        check_text("label", &format!("{key}{value}"))
-    })
+        check_text("label", &format!("{key}{value}"))?;
+    }
+    Ok(())
 }
 
 /// Refuses a text past [`MAX_TEXT`].
-pub fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
+pub fn check_text(what: &str, text: &str) -> Result<(), Error> {
     if text.len() <= MAX_TEXT {
         return Ok(());
     }
     let length = text.len();
-    Err(Refusal::usage(format!("the {what} has {length} bytes, over the limit of {MAX_TEXT}")))
+    Err(Error::usage(format!("the {what} has {length} bytes, over the limit of {MAX_TEXT}")))
 }
 
 /// Whether `labels` has every one of `wanted`.

@@ -6,18 +6,23 @@ use crate::{HoldId, Labels, Millis, Name, Offset, Pid, SessionId, Timestamp};
 
 /// What is known of a session at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Status {
     /// Its id.
     pub id: SessionId,
     /// Its name.
     pub name: Option<Name>,
     /// Its labels.
+    #[serde(default)]
     pub labels: Labels,
     /// The program and its arguments.
+    #[serde(default)]
     pub command: Vec<String>,
     /// The directory that it started in.
+    #[serde(default)]
     pub cwd: String,
     /// Whether it is a terminal.
+    #[serde(default)]
     pub tty: bool,
     /// The screen's width.
     pub cols: u16,
@@ -36,8 +41,10 @@ pub struct Status {
     /// How long a probe waited for an unresponsive host.
     pub waited_ms: Option<Millis>,
     /// What the session is doing.
+    #[serde(default)]
     pub activity: Activity,
     /// The evidence for `activity`.
+    #[serde(default)]
     pub work: Vec<Work>,
     /// Something that nobody has seen yet.
     pub attention: Option<Attention>,
@@ -46,12 +53,16 @@ pub struct Status {
     /// The process whose end stops the session.
     pub owner: Option<Process>,
     /// How much output there has been.
+    #[serde(default)]
     pub output_bytes: Offset,
     /// The time since the last output, or since the start.
+    #[serde(default)]
     pub quiet_ms: Millis,
     /// How many repaints have been served.
+    #[serde(default)]
     pub repaints: u64,
     /// The attached viewers.
+    #[serde(default)]
     pub clients: Vec<Viewer>,
     /// The program's pid.
     pub pid: Option<Pid>,
@@ -60,20 +71,25 @@ pub struct Status {
     /// The server's pid.
     pub server_pid: Option<Pid>,
     /// The server's version.
+    #[serde(default)]
     pub server_version: String,
     /// How it ended.
     pub exit: Option<Exit>,
     /// What the program left running.
+    #[serde(default)]
     pub leftovers: Vec<Process>,
     /// Whether the leftovers belong to the environment.
+    #[serde(default)]
     pub service: bool,
     /// The stop that ended the leftovers.
     pub leftovers_stop: Option<Exit>,
     /// Where output is kept.
+    #[serde(default)]
     pub recording: Recording,
     /// The path of the session's terminal.
     pub terminal: Option<String>,
     /// Whether it is a persistent shell for `exec`.
+    #[serde(default)]
     pub script_shell: bool,
     /// What is wrong with its stored files.
     pub problem: Option<String>,
@@ -84,20 +100,39 @@ impl Status {
     pub fn handle(&self) -> &str {
         self.name.as_ref().map_or(self.id.as_str(), Name::as_str)
     }
+
+    /// The processes that are known to run on after a stop.
+    pub fn survivors(&self) -> Vec<Process> {
+        if self.state != State::Running {
+            return self.leftovers.clone();
+        }
+        let program = self.command.first().zip(self.pid);
+        Vec::from_iter(program.map(|(command, pid)| Process { pid, command: command.clone() }))
+    }
 }
 
 /// A status with a look at the screen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Summary {
     /// The status.
     pub status: Status,
     /// The last lines of the screen that are not blank.
+    #[serde(default)]
     pub preview: Vec<String>,
+}
+
+impl Summary {
+    /// A status with these lines of the screen.
+    pub fn new(status: Status, preview: Vec<String>) -> Summary {
+        Summary { status, preview }
+    }
 }
 
 /// The program's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum State {
     /// No end is recorded, and the host holds its lock.
     Running,
@@ -105,11 +140,15 @@ pub enum State {
     Exited,
     /// The host vanished without a record of the end.
     Lost,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }
 
 /// What is known of a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Liveness {
     /// It was heard from in time.
     Responsive,
@@ -118,12 +157,14 @@ pub enum Liveness {
     /// Its lock is free.
     Gone,
     /// There has been no contact, or the link to its machine is down.
+    #[serde(other)]
     Unknown,
 }
 
 /// What a session is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Activity {
     /// Stopping it would cut work short.
     Working,
@@ -132,11 +173,14 @@ pub enum Activity {
     /// There is evidence that it has nothing to do.
     Idle,
     /// There is no evidence either way.
+    #[default]
+    #[serde(other)]
     Unknown,
 }
 
 /// One piece of evidence about activity.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Work {
     /// What was observed.
     pub kind: WorkKind,
@@ -153,6 +197,7 @@ pub struct Work {
 /// The kinds of evidence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum WorkKind {
     /// Work declared with `hold`.
     Hold,
@@ -176,6 +221,9 @@ pub enum WorkKind {
     Script,
     /// There was more evidence than a status lists; `reason` says how much.
     More,
+    /// Evidence that only a later build knows. It counts as work.
+    #[serde(other)]
+    Unknown,
 }
 
 impl Work {
@@ -194,8 +242,17 @@ impl Work {
 
     /// A hold as evidence.
     pub fn hold(id: &HoldId, reason: &str) -> Work {
-        let (id, reason) = (Some(id.to_string()), Some(reason.to_owned()));
-        Work { id, reason, ..Work::new(WorkKind::Hold) }
+        Work::new(WorkKind::Hold).with_id(Some(id.to_string())).with_reason(Some(reason.to_owned()))
+    }
+
+    /// The same evidence, with this `id`.
+    pub fn with_id(self, id: Option<String>) -> Work {
+        Work { id, ..self }
+    }
+
+    /// The same evidence, with this `reason`.
+    pub fn with_reason(self, reason: Option<String>) -> Work {
+        Work { reason, ..self }
     }
 
     /// Whether a stop would cut something short here.
@@ -238,6 +295,7 @@ pub struct Attention {
 /// What can ask for attention, from the least telling to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum AttentionKind {
     /// The terminal's bell.
     Bell,
@@ -245,6 +303,9 @@ pub enum AttentionKind {
     Notification,
     /// The program says that it needs an answer.
     Blocked,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }
 
 /// An attached viewer.
@@ -265,6 +326,7 @@ pub struct Viewer {
 /// Where a session's output is kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Recording {
     /// On disk.
     #[default]
@@ -273,10 +335,14 @@ pub enum Recording {
     Memory,
     /// In memory, because writing to disk failed.
     Degraded,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }
 
 /// The record of an end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Exit {
     /// The program's exit code. With no `signal` either, the result is unknown.
     pub code: Option<i32>,
@@ -291,10 +357,13 @@ pub struct Exit {
     /// The rule that fired.
     pub rule: Option<Rule>,
     /// The work that was cut short.
+    #[serde(default)]
     pub discarded: Vec<Work>,
     /// The processes that outlived the stop.
+    #[serde(default)]
     pub survivors: Vec<Process>,
     /// Whether every process of the session was known.
+    #[serde(default)]
     pub coverage: Coverage,
 }
 
@@ -323,6 +392,7 @@ impl Exit {
 /// Why a session ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Cause {
     /// The program ended by itself.
     Exited,
@@ -336,6 +406,9 @@ pub enum Cause {
     Timeout,
     /// Its owner ended.
     OwnerGone,
+    /// One from a later build.
+    #[serde(other)]
+    Unknown,
 }
 
 /// A rule that fired.
@@ -348,11 +421,13 @@ pub struct Rule {
 }
 
 /// Whether a stop knew every process of its session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Coverage {
     /// The keeper had adopted every orphan, so descent found them all.
     Full,
     /// They were searched for, and one that hid itself may have been missed.
+    #[default]
+    #[serde(other)]
     Partial,
 }

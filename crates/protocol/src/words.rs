@@ -65,21 +65,22 @@ impl Display for Work {
             WorkKind::TerminalRead => "input wanted by",
             WorkKind::Script => "script",
             WorkKind::More => "and",
+            WorkKind::Unknown => "work that this version does not know",
         })?;
-        self.command.iter().try_for_each(|command| write!(f, " {command}"))?;
-        if !f.alternate() {
-            self.command
-                .as_ref()
-                .and(self.pid)
-                .iter()
-                .try_for_each(|pid| write!(f, " (pid {pid})"))?;
-            self.id.iter().try_for_each(|id| write!(f, " {id}"))?;
+        if let Some(command) = &self.command {
+            write!(f, " {command}")?;
+            if let Some(pid) = self.pid.filter(|_| !f.alternate()) {
+                write!(f, " (pid {pid})")?;
+            }
         }
-        let colon = if self.kind == WorkKind::More { "" } else { ":" };
-        self.reason
-            .iter()
-            .filter(|_| !is_stopped)
-            .try_for_each(|reason| write!(f, "{colon} {reason}"))
+        if let Some(id) = self.id.as_ref().filter(|_| !f.alternate()) {
+            write!(f, " {id}")?;
+        }
+        match &self.reason {
+            Some(reason) if self.kind == WorkKind::More => write!(f, " {reason}"),
+            Some(reason) if !is_stopped => write!(f, ": {reason}"),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -87,7 +88,9 @@ impl Display for Work {
 pub fn describe_all<T: Display>(items: &[T]) -> String {
     const SHOWN: usize = 5;
     let mut words: Vec<String> = items.iter().take(SHOWN).map(T::to_string).collect();
-    words.extend((items.len() > SHOWN).then(|| "and more".to_owned()));
+    if items.len() > SHOWN {
+        words.push("and more".to_owned());
+    }
     words.join(", ")
 }
 
@@ -119,13 +122,22 @@ impl Display for Exit {
             Cause::OwnerGone => {
                 write!(f, "stopped when not adopted within {after} (--owner-grace)")
             }
+            Cause::Unknown => {
+                write!(
+                    f,
+                    "ended with {}, for a cause that this version does not know",
+                    self.outcome()
+                )
+            }
         }?;
         match (&self.by, self.cause) {
             (Some(by), Cause::Killed) => write!(f, " by {by}")?,
             (Some(by), Cause::Signalled) => write!(f, " from {by}")?,
             _ => {}
         }
-        self.reason.iter().try_for_each(|reason| write!(f, ": {reason}"))?;
+        if let Some(reason) = &self.reason {
+            write!(f, ": {reason}")?;
+        }
         if !self.discarded.is_empty() {
             write!(f, "; cut short: {}", describe_all(&self.discarded))?;
         }
@@ -149,8 +161,10 @@ impl Display for Peril {
 
 impl Display for Attention {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.kind)?;
-        self.text.iter().try_for_each(|text| write!(f, ": {text}"))
+        match &self.text {
+            Some(text) => write!(f, "{}: {text}", self.kind),
+            None => write!(f, "{}", self.kind),
+        }
     }
 }
 
@@ -187,8 +201,12 @@ impl Display for Happening {
             PublishFailed { error } => write!(f, "could not be published as a service: {error}"),
             ServerReplaced { reason, by, timer_ms, version, .. } => {
                 write!(f, "server replaced with {version}")?;
-                by.iter().try_for_each(|by| write!(f, " by {by}"))?;
-                timer_ms.iter().try_for_each(|timer| write!(f, " after {timer}"))?;
+                if let Some(by) = by {
+                    write!(f, " by {by}")?;
+                }
+                if let Some(timer) = timer_ms {
+                    write!(f, " after {timer}")?;
+                }
                 write!(f, ": {reason}")
             }
             KeeperLost => {

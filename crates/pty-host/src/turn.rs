@@ -1,11 +1,9 @@
 //! One turn of the server's loop: the time, and when the next turn is wanted.
 
-use std::os::fd::{AsFd, OwnedFd};
 use std::task::Context;
 use std::time::Duration;
 
-use ptyhost_protocol::Identity;
-use ptyhost_system::{Moment, Port, os, process};
+use ptyhost_system::Moment;
 
 /// Each part of the server looks at the time through this, so a timer that it has not reached is
 /// never forgotten, and no timer runs that nobody waits for.
@@ -43,70 +41,5 @@ impl Turn<'_, '_> {
     /// Asks for another turn as soon as the runtime has looked for events.
     pub fn again(&self) {
         self.cx.waker().wake_by_ref();
-    }
-}
-
-/// Whether a sleep until `until` is long enough to give up memory that takes time to get back.
-pub fn is_long_sleep(now: Moment, until: Option<Moment>) -> bool {
-    until.is_none_or(|until| until.since(now) > Duration::from_secs(3))
-}
-
-/// How often a process is looked for when the system refuses to watch it.
-const UNWATCHED_CHECK: Duration = Duration::from_millis(250);
-
-/// Tells when one process ends.
-pub struct ExitWatch {
-    identity: Option<Identity>,
-    port: Option<Port>,
-    ended: bool,
-    /// When a process that cannot be watched is next looked for.
-    check_at: Moment,
-}
-
-impl ExitWatch {
-    /// A watch on no process has ended.
-    pub fn new(identity: Option<Identity>) -> ExitWatch {
-        let watch = identity.as_ref().map_or(Ok(None), os::watch_exit);
-        let ended = matches!(watch, Ok(None));
-        ExitWatch { ended, ..ExitWatch::through(identity, watch.ok().flatten()) }
-    }
-
-    /// A watch through a descriptor that was opened while the process lived.
-    pub fn through(identity: Option<Identity>, watch: Option<OwnedFd>) -> ExitWatch {
-        let port = watch.and_then(|fd| Port::new(fd).ok());
-        ExitWatch { identity, port, ended: false, check_at: Moment(0) }
-    }
-
-    pub fn has_ended(&mut self, turn: &mut Turn) -> bool {
-        self.ended = self.ended
-            || match &self.port {
-                Some(port) => port.poll_consume(turn.cx, |_| ((), false)).is_ready(),
-                None if turn.is_due(self.check_at) => {
-                    self.check_at = turn.after(UNWATCHED_CHECK);
-                    !self.identity.iter().any(process::is_alive)
-                }
-                None => false,
-            };
-        self.ended
-    }
-
-    /// When it is next looked for, if nothing will announce its end.
-    pub fn next_check(&self) -> Option<Moment> {
-        (self.port.is_none() && !self.ended).then_some(self.check_at)
-    }
-
-    /// Has it looked for at once, if nothing will announce its end.
-    pub fn check_now(&mut self) {
-        self.check_at = Moment(0);
-    }
-
-    /// The wait status of a process that has ended, without its parent's help.
-    pub fn wait_status(&self) -> Option<i32> {
-        let identity = self.identity.as_ref()?;
-        let zombie = || {
-            let own = os::has_own_ids(identity.pid);
-            os::stat(identity.pid).filter(|stat| own && stat.is(identity))?.wait_status
-        };
-        self.port.as_ref().and_then(|port| os::reaped_status(port.as_fd())).or_else(zombie)
     }
 }

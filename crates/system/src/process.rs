@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::sys::signal::Signal;
-use ptyhost_protocol::{Identity, Known, Pid, Process, Refusal, Sender};
+use ptyhost_protocol::{Error, Identity, Known, Pid, Process, Sender};
 
 use crate::os;
 
@@ -44,10 +44,12 @@ pub struct Stat {
 }
 
 /// The signals whose action a process has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Actions {
-    pub(crate) ignored: u64,
-    pub(crate) caught: u64,
+    /// Bit N - 1 is set if it ignores signal N.
+    pub ignored: u64,
+    /// The same for a signal that it has a handler for.
+    pub caught: u64,
 }
 
 impl Actions {
@@ -152,6 +154,11 @@ impl Stat {
         })
     }
 
+    /// What tells it from any other process of this boot.
+    pub fn key(&self) -> (Pid, u64) {
+        (self.pid, self.start)
+    }
+
     /// What tells it from any later process with its pid.
     pub fn identity(&self) -> Identity {
         Identity { boot: os::boot().to_owned(), pid: self.pid, start: self.start }
@@ -219,8 +226,8 @@ pub fn living(pid: Pid) -> Option<Stat> {
 }
 
 /// The process with a pid that a user gave.
-pub fn require(pid: Pid) -> Result<Known, Refusal> {
-    let stat = living(pid).ok_or_else(|| Refusal::usage(format!("no process has pid {pid}")))?;
+pub fn require(pid: Pid) -> Result<Known, Error> {
+    let stat = living(pid).ok_or_else(|| Error::usage(format!("no process has pid {pid}")))?;
     Ok(stat.known())
 }
 

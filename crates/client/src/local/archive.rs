@@ -5,11 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use ptyhost_protocol::*;
-use ptyhost_screen::Terminal;
-use ptyhost_system::store::{
-    Folder, Reading, Replay, Segments, StoredCheckpoint, patiently, preview, stored_history,
-};
-use ptyhost_system::{Doing, process, wall_clock};
+use ptyhost_store::{Folder, ReadCursor, Screen, Segments, patiently};
+use ptyhost_system::{process, wall_clock};
 use tokio::task::JoinHandle;
 
 use crate::{Error, Result};
@@ -71,7 +68,7 @@ struct Files {
     record: Record,
     problem: Option<String>,
     answers: VecDeque<Event>,
-    reading: Option<(Reading, Segments)>,
+    reading: Option<(ReadCursor, Segments)>,
 }
 
 impl Files {
@@ -116,66 +113,41 @@ impl Files {
         Ok(Some(match request {
             Request::Status(()) | Request::Stop(_) => Event::Status(Box::new(self.status())),
             Request::Summary(lines) | Request::Watch(lines) => {
-                let preview =
-                    if lines == 0 { Vec::new() } else { preview(&self.screen()?.0, lines) };
-                Event::Summary(Box::new(Summary { status: self.status(), preview }))
+                let preview = if lines == 0 {
+                    Vec::new()
+                } else {
+                    self.screen(&self.segments()?).preview(lines)
+                };
+                Event::Summary(Box::new(Summary::new(self.status(), preview)))
             }
             Request::View(options) => {
-                let (terminal, checkpoint) = self.screen()?;
-                let crop =
-                    options.size.and_then(Size::usable).and_then(|own| own.crop(terminal.size()));
-                let data = match crop {
-                    Some(size) => terminal.cropped(size),
-                    None => {
-                        let missed = match options.resumed.filter(|_| options.keeps_scrollback) {
-                            Some(from) => terminal.scrolled_since(&self.segments()?, from),
-                            None => u64::MAX,
-                        };
-                        let history = missed.min(options.history.into()) as usize;
-                        terminal.repaint(history, &stored_history(checkpoint.as_ref()))
-                    }
-                };
-                self.answers.push_back(Event::Status(Box::new(self.status())));
-                let mut rest =
-                    Repaint::whole(terminal.modelled(), crop.unwrap_or(terminal.size()), data);
-                while !rest.last {
-                    self.answers.push_back(Event::Repaint(rest.next_chunk()));
-                }
+                self.view(&options)?;
                 exit.unwrap_or(Event::Done(()))
             }
             Request::Read(options) => {
-                let (reading, extent) = Reading::new(
-                    options,
-                    end,
-                    self.record.latest_input,
-                    self.record.state(Liveness::Gone),
-                );
-                self.reading = Some((reading, self.segments()?));
+                let state = self.record.state(Liveness::Gone);
+                let (cursor, extent) =
+                    ReadCursor::new(options, end, self.record.latest_input, state);
+                self.reading = Some((cursor, self.segments()?));
                 Event::Reading(extent)
             }
             Request::Screen(options) => {
-                let (terminal, checkpoint) = self.screen()?;
-                let text = terminal.text(
-                    options.history as usize,
-                    options.ansi,
-                    &stored_history(checkpoint.as_ref()),
-                );
-                self.answers.extend(chunks(text.into()).map(Text).map(Event::Text));
-                Event::Screen(ScreenInfo {
-                    size: terminal.size(),
-                    cursor: terminal.cursor(),
-                    offset: terminal.modelled(),
-                })
+                self.answers.extend(self.screen(&self.segments()?).text(options));
+                return Ok(None);
             }
             Request::Await(_) => {
                 self.answers.extend(exit);
                 Event::Awaited(Awaited { reason: WaitReason::Exit, offset: end })
             }
             Request::Exec(request) => match self.record.script(&request.id) {
-                Err(_) if request.script.is_some() => return Err(Error::ended(self.folder.id())),
+                Err(_) if request.script.is_some() => {
+                    return Err(Error::Ended { session: self.record.id.clone() });
+                }
                 script => Event::Script(script?.clone()),
             },
-            Request::Change(Change::Retitle(change)) => Event::Done(self.retitle(change)?),
+            Request::Change(
+                change @ (Change::Rename { .. } | Change::Label { .. } | Change::Unknown),
+            ) => Event::Done(self.change_name_or_labels(&change)?),
             Request::Discard(_) => Event::Discarded(false),
             Request::Change(Change::Detach) | Request::CancelScript(()) => Event::Done(()),
             Request::Resize(_)
@@ -185,12 +157,33 @@ impl Files {
             | Request::Claim(_) => {
                 return Ok(None);
             }
-            _ => return Err(Error::ended(self.folder.id())),
+            _ => return Err(Error::Ended { session: self.record.id.clone() }),
         }))
     }
 
     fn status(&self) -> Status {
-        Status { problem: self.problem.clone(), ..self.record.status(Liveness::Gone, wall_clock()) }
+        let mut status = self.record.status(Liveness::Gone, wall_clock());
+        status.problem.clone_from(&self.problem);
+        status
+    }
+
+    /// Queues the status and the last screen.
+    fn view(&mut self, options: &ViewOptions) -> Result<()> {
+        let segments = self.segments()?;
+        self.answers.push_back(Event::Status(Box::new(self.status())));
+        let end = self.record.output_bytes;
+        if let Some(from) = options.resumed.filter(|_| self.record.recording == Recording::Memory) {
+            // The screen went with the host. A blank repaint would wipe what the viewer has of it.
+            if from < end {
+                self.answers.push_back(Event::Gap(Gap { from, to: end }));
+            }
+            return Ok(());
+        }
+        let mut rest = self.screen(&segments).repaint(options, true, &segments);
+        while !rest.last {
+            self.answers.push_back(Event::Repaint(rest.next_chunk()));
+        }
+        Ok(())
     }
 
     fn segments(&self) -> Result<Segments> {
@@ -199,24 +192,22 @@ impl Files {
             .doing(format_args!("read the output of session {}", self.folder.id()))
     }
 
-    fn screen(&self) -> Result<(Terminal, Option<StoredCheckpoint>)> {
-        let (checkpoint, tape, end) =
-            (self.folder.checkpoint(), self.segments()?, self.record.output_bytes);
-        let replay =
-            Replay { record: &self.record, checkpoint: checkpoint.as_ref(), tape: &tape, end };
-        let mut terminal = replay.run(|_, _| {});
-        terminal.catch_up(&tape, end);
-        Ok((terminal, checkpoint))
+    fn screen(&self, segments: &Segments) -> Screen {
+        let end = self.record.output_bytes;
+        let mut screen =
+            Screen::replay(&self.record, self.folder.checkpoint(), segments, end, |_, _| {});
+        screen.terminal.catch_up(segments, end);
+        screen
     }
 
-    fn retitle(&mut self, change: Retitle) -> Result<()> {
+    fn change_name_or_labels(&mut self, change: &Change) -> Result<()> {
         let _lock = self.folder.maintain()?;
         let mut record = self.folder.read_record().doing("read the record")?;
         let by = process::sender(process::own_pid());
         let happening = patiently("claim the name", || {
-            self.folder.retitle(&mut record, change.clone(), by.clone())
+            self.folder.change_name_or_labels(&mut record, change, by.clone())
         })?;
-        self.folder.write_record(&record, false).doing("write the record")?;
+        self.folder.amend_record(&record).doing("write the record")?;
         let _ = self.folder.log(self.folder.entry(record.name.as_ref(), happening));
         Ok(())
     }

@@ -50,15 +50,15 @@ impl Local {
             Ok(other) => unexpected(other),
             Err(error) => error,
         };
-        let status = match error.code {
+        let status = match error.code() {
             ErrorCode::Unresponsive => {
                 let mut status =
                     self.recorded_status(session.id(), Liveness::Unresponsive, None)?;
                 status.waited_ms = Some(PROBE_DEADLINE.into());
                 status
             }
-            _ => self.recorded_status(session.id(), Liveness::Unknown, Some(error.message))?,
+            _ => self.recorded_status(session.id(), Liveness::Unknown, Some(error.to_string()))?,
         };
-        Some(Summary { status, preview: Vec::new() })
+        Some(Summary::new(status, Vec::new()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod list;
+mod repair;
 mod start;
 mod stop;
 mod systemd;
@@ -14,9 +15,10 @@ use std::time::{Duration, Instant};
 
 pub use archive::Archive;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
-use ptyhost_protocol::{ErrorCode, Liveness, SessionId, Status};
-use ptyhost_system::store::{Presence, StateDir};
-use ptyhost_system::{Doing, os, wall_clock};
+use ptyhost_protocol::Doing;
+use ptyhost_protocol::{Liveness, SessionId, Status};
+use ptyhost_store::{Presence, StateDir};
+use ptyhost_system::{os, wall_clock};
 
 use crate::connection::Connection;
 use crate::wire::Wire;
@@ -111,9 +113,10 @@ impl Local {
             let presence = folder.presence()?;
             match folder.salvage_record() {
                 Some((record, _)) if record.end.is_none() && !folder.shows_lock_of(&record) => {
-                    let message =
-                        format!("session {id} belongs to another machine, {}", record.machine);
-                    return Err(ErrorCode::Refused.because(message));
+                    return Err(Error::OnAnotherMachine {
+                        session: id.clone(),
+                        machine: record.machine,
+                    });
                 }
                 Some((record, problem)) if folder.liveness(&record, presence) == Liveness::Gone => {
                     return Ok(Connection::Archive(Box::new(Archive::new(
@@ -127,11 +130,13 @@ impl Local {
                         && began.elapsed() > MISSING_SOCKET =>
                 {
                     asked = true;
-                    let _ = stop::request_repair(&folder, None).await;
+                    let _ = repair::request(&folder).await;
                 }
-                None if presence != Presence::Held => return Err(Error::no_such_id(id)),
+                None if presence != Presence::Held => {
+                    return Err(Error::NoSuchId { session: id.clone() });
+                }
                 _ if presence != Presence::Held && began.elapsed() > MISSING_FOLDER => {
-                    return Err(Error::no_such_id(id));
+                    return Err(Error::NoSuchId { session: id.clone() });
                 }
                 _ => {}
             }
@@ -149,6 +154,8 @@ impl Local {
         let folder = self.dir.folder(id);
         let (mut record, damage) = folder.salvage_record()?;
         folder.count_output(&mut record);
-        Some(Status { problem: problem.or(damage), ..record.status(liveness, wall_clock()) })
+        let mut status = record.status(liveness, wall_clock());
+        status.problem = problem.or(damage);
+        Some(status)
     }
 }

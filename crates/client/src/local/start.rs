@@ -6,35 +6,34 @@ use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ptyhost_protocol::{ErrorCode, Event, Kind, Request, SessionId, Spec, Started, Stdin};
-use ptyhost_system::store::{Folder, Presence};
-use ptyhost_system::{Doing, HOST_VERB, random_bits};
+use ptyhost_protocol::Doing;
+use ptyhost_protocol::{ErrorCode, Event, Kind, Request, SessionId, StartRequest, Started, Stdin};
+use ptyhost_store::members::HOST_VERB;
+use ptyhost_store::{Folder, Presence};
+use ptyhost_system::random_bits;
 
 use super::Local;
 use super::systemd::Scope;
-use crate::Result;
-use crate::wire::{Wire, unexpected};
+use crate::wire::{Handshake, Wire, unexpected};
+use crate::{Error, Result};
 
 /// How long a new host gets to answer. It may wait ten seconds for a name.
 const START_WAIT: Duration = Duration::from_secs(30);
 
 impl Local {
-    /// `request` makes the kind of start that is wanted.
-    pub async fn start(&self, spec: Spec, request: fn(Box<Spec>) -> Request) -> Result<Started> {
+    pub async fn start(&self, request: StartRequest) -> Result<Started> {
         let folder = self.dir.folder(&SessionId::from_bits(random_bits()));
-        let inherits_stdin = spec.kind == Kind::Background(Stdin::Inherit);
         if let Some(scope) = Scope::wanted() {
-            let mut scoped = Box::new(spec.clone());
-            let mut command = scope.command(folder.id(), &mut scoped);
+            let mut scoped = request.clone();
+            let mut command = scope.command(folder.id(), &mut scoped.spec);
             command.arg(&self.binary);
-            match launch(command, &folder, request(scoped), inherits_stdin).await {
+            match launch(command, &folder, scoped).await {
                 // It is tried again only if no host can have started the program.
                 Ok(None) | Err(_) if !folder.path().exists() => {}
                 answer => return self.started(answer?, &folder),
             }
         }
-        let (command, request) = (Command::new(&self.binary), request(Box::new(spec)));
-        self.started(launch(command, &folder, request, inherits_stdin).await?, &folder)
+        self.started(launch(Command::new(&self.binary), &folder, request).await?, &folder)
     }
 
     fn started(&self, answer: Option<Event>, folder: &Folder) -> Result<Started> {
@@ -55,21 +54,30 @@ impl Local {
 async fn launch(
     mut command: Command,
     folder: &Folder,
-    request: Request,
-    inherits_stdin: bool,
+    request: StartRequest,
 ) -> Result<Option<Event>> {
+    let inherits_stdin = request.spec.kind == Kind::Background(Stdin::Inherit);
     let (ours, theirs) = UnixStream::pair().doing("make a socket")?;
     let stdin = if inherits_stdin { Stdio::inherit() } else { Stdio::null() };
     command.arg(HOST_VERB).arg(folder.path());
     command.stdin(stdin).stdout(OwnedFd::from(theirs)).stderr(Stdio::null());
     let mut wire =
         ours.set_nonblocking(true).and_then(|()| Wire::new(ours)).doing("watch a socket")?;
-    wire.send(&request)?;
+    wire.send(&Request::Start(Box::new(request)))?;
     let child = command.spawn().doing(format_args!("run {}", command.get_program().display()))?;
     let launcher = Launcher(child);
+    let binary = command.get_program().display().to_string();
     // It holds the host's end of the socket, which would then never close.
     drop(command);
-    let answer = tokio::time::timeout(START_WAIT, poll_fn(|cx| wire.poll_event(cx))).await;
+    let exchange = async {
+        poll_fn(|cx| wire.poll_flush(cx)).await;
+        match poll_fn(|cx| wire.poll_handshake(cx)).await? {
+            Handshake::Greeted => poll_fn(|cx| wire.poll_event(cx)).await,
+            Handshake::Outdated => Err(Error::OutdatedPeer { peer: binary }),
+            Handshake::Closed => Ok(None),
+        }
+    };
+    let answer = tokio::time::timeout(START_WAIT, exchange).await;
     drop(launcher);
     answer.map_err(|_| {
         ErrorCode::Unresponsive.because(format!("the new host did not answer in {START_WAIT:?}"))

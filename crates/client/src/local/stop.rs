@@ -1,127 +1,41 @@
-//! The few things that a client does to processes and files itself: ask a keeper for a repair,
-//! and stop or delete a session that has no host, or none that can serve.
+//! Stopping and deleting a session. A client does either itself only where there is no host, or
+//! none that can serve.
 
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use ptyhost_protocol::*;
+use ptyhost_store::{Folder, Presence, StopOrder, Stopping, members};
 use ptyhost_system::process::{self, Stat};
-use ptyhost_system::store::{Folder, Presence};
-use ptyhost_system::{
-    Doing, KEEPER_NAME, Moment, Progress, Sweep, Tree, host_folder, os, wall_clock,
-};
+use ptyhost_system::{Moment, Tree, os, wall_clock};
 
-use super::Local;
+use super::{Local, repair};
 use crate::link::Link;
 use crate::liveness::Patience;
 use crate::wire::unexpected;
-use crate::{Error, Result, Session, blocking};
+use crate::{Result, Session, blocking};
 
-/// How long a repair gets to bring up a new server, a fall-back included.
-const REPAIR_WAIT: Duration = Duration::from_secs(15);
 /// How long a host whose session is over gets to exit before `rm` is refused.
 const EXIT_WAIT: Duration = Duration::from_secs(2);
 const CHECK: Duration = Duration::from_millis(1);
 
-/// Asks a verified keeper to replace its server; with `binary`, by one from there.
-pub async fn request_repair(folder: &Folder, binary: Option<PathBuf>) -> Result<()> {
-    let folder = folder.clone();
-    blocking(move || signal_keeper(&folder, binary.as_deref())).await
-}
-
-/// The processes of a session's host, its keeper first.
-fn host_of(folder: &Folder) -> Vec<Stat> {
-    let all = os::all_pids().into_iter().filter_map(process::living);
-    let mut host: Vec<Stat> =
-        all.filter(|stat| host_folder(stat).as_ref() == Some(folder)).collect();
-    host.sort_by_key(|stat| !is_keeper(stat));
-    host
-}
-
-fn is_keeper(stat: &Stat) -> bool {
-    stat.name.as_bytes() == KEEPER_NAME.to_bytes()
-}
-
-fn signal_keeper(folder: &Folder, binary: Option<&Path>) -> Result<()> {
-    let keeper = match folder.read_record() {
-        Ok(record) => record.keeper,
-        // A damaged record is one of the things that a repair mends.
-        Err(_) => host_of(folder).into_iter().find(is_keeper).map(|stat| stat.identity()),
-    };
-    let died = || {
-        ErrorCode::Failed.because(format!(
-            "the keeper of session {} has died, so its server cannot be replaced",
-            folder.id()
-        ))
-    };
-    let keeper = keeper.filter(process::is_alive).ok_or_else(died)?;
-    // A disk that takes no link costs the upgrade, and not the repair.
-    let named = binary.iter().try_for_each(|binary| folder.point(folder.upgrade_path(), binary));
-    if !os::send_signal(&keeper, &[Signal::SIGUSR1]).doing("signal the keeper")? {
-        return Err(died());
-    }
-    named.doing("name the new binary, so the server is replaced with the build that it had")
-}
-
 impl Local {
-    pub async fn repair(&self, session: &Session) -> Result<()> {
-        let folder = self.dir.folder(session.id());
-        if folder.presence()? != Presence::Held {
-            return Err(
-                ErrorCode::Ended.because(format!("session {} has no host to repair", session.id()))
-            );
-        }
-        // The keeper sits in `/`, where a bare name is looked up in `PATH` and no other would work.
-        let binary = match self.binary.components().count() {
-            1 => self.binary.clone(),
-            _ => std::path::absolute(&self.binary).doing("find the binary")?,
-        };
-        let (began, before) = (Instant::now(), self.dir.event_log().end());
-        request_repair(&folder, Some(binary)).await?;
-        while began.elapsed() < REPAIR_WAIT {
-            // The keeper takes the link once it has killed the old server, which may be frozen
-            // and so is not asked anything.
-            let pending =
-                folder.upgrade_path().is_symlink() && folder.presence()? == Presence::Held;
-            if pending || session.status().await?.liveness == Liveness::Unresponsive {
-                tokio::time::sleep(CHECK).await;
-                continue;
-            }
-            let failure =
-                folder.entries().into_iter().filter(|entry| entry.cursor > before).find_map(
-                    |entry| {
-                        let Happening::ServerReplaced { reason, fell_back: true, .. } = entry.what
-                        else {
-                            return None;
-                        };
-                        Some(ErrorCode::Failed.because(reason))
-                    },
-                );
-            return failure.map_or(Ok(()), Err);
-        }
-        let message =
-            format!("no new server of session {} answered in {REPAIR_WAIT:?}", session.id());
-        Err(ErrorCode::Unresponsive.because(message))
-    }
-
     pub async fn kill(&self, session: &Session, request: StopRequest) -> Result<Status> {
-        let (folder, mut link) =
-            (self.dir.folder(session.id()), Link::new(session, Patience::BRISK));
+        let folder = self.dir.folder(session.id());
         let stop = Request::Stop(request.clone());
-        let answer = match link.ask(stop.clone(), true, Ok).await {
-            Err(Error { code: ErrorCode::Unresponsive, .. }) => {
-                // Without a keeper the server may yet wake, so it gets its time all the same.
-                let _ = request_repair(&folder, None).await;
-                Link::new(session, Patience::USUAL).ask(stop, true, Ok).await
-            }
-            answer => answer,
-        };
+        let mut answer = Link::new(session, Patience::BRISK).ask(stop.clone(), true, Ok).await;
+        if let Err(Error::Unresponsive { .. }) = answer {
+            // Without a keeper the server may yet wake, so it gets its time all the same.
+            let _ = repair::request(&folder).await;
+            answer = Link::new(session, Patience::USUAL).ask(stop, true, Ok).await;
+        }
         let has_host = match answer {
             Ok(Event::Status(status)) if status.liveness != Liveness::Gone => return Ok(*status),
             Ok(Event::Status(_)) => false,
             Ok(other) => return Err(unexpected(other)),
-            Err(Error { code: ErrorCode::Unresponsive, .. }) if !request.if_idle => true,
+            Err(Error::Unresponsive { .. } | Error::OutdatedServer { .. }) if !request.if_idle => {
+                true
+            }
             Err(error) => return Err(error),
         };
         blocking(move || stop_without_server(&folder, request, has_host)).await?;
@@ -154,42 +68,30 @@ impl Local {
 /// to offer is ended last, since nothing would ever make it leave.
 fn stop_without_server(folder: &Folder, request: StopRequest, has_host: bool) -> Result<()> {
     let Some((record, _)) = folder.salvage_record() else { return Ok(()) };
-    let id = folder.id();
-    if request.service && !record.service {
-        return Err(Error::not_a_service(id));
-    }
-    // A host that ended in order stayed until the last of its processes had gone.
-    if record.service != request.service || (record.end.is_some() && record.leftovers.is_empty()) {
+    let order = StopOrder::asked_by(process::sender(process::own_pid()), request);
+    if !order.applies_to(&record)? {
         return Ok(());
     }
     let keeper = record.keeper.as_ref().filter(|keeper| process::is_verified(keeper));
-    let adopted = keeper.map(|keeper| Tree::under(keeper.pid, &record).members);
-    let mut tree = Tree::search(&record, &adopted.unwrap_or_default());
+    let adopted = keeper.map(|keeper| members::under(keeper.pid, &record).members);
+    let mut tree = members::search(&record, &adopted.unwrap_or_default());
     if tree.is_gone() && !has_host {
         return Ok(());
     }
     let listed = tree.members.iter().take(MAX_LISTED);
-    let discarded: Vec<Work> =
-        listed.map(|stat| Work::of(WorkKind::BackgroundJob, stat.process())).collect();
-    if request.if_idle {
-        return Err(Error::not_idle(id, Activity::Unknown, &discarded));
-    }
-    let by = Some(process::sender(process::own_pid()));
-    let mut stop = Exit {
-        by,
-        reason: request.reason,
-        discarded,
-        ..Exit::new(Cause::Killed, Coverage::Partial)
-    };
-    let _ =
-        folder.log(folder.entry(record.name.as_ref(), Happening::Stopping { stop: stop.clone() }));
-    let mut sweep = Sweep::new(Moment::now() + request.grace, &[]);
-    stop.survivors = loop {
-        match sweep.step(&tree, Moment::now()) {
-            Progress::Again(at) => std::thread::sleep(at.since(Moment::now())),
-            Progress::Done(survivors) => break survivors,
+    let work = listed.map(|stat| Work::of(WorkKind::BackgroundJob, stat.process())).collect();
+    let stop = order.decide(&record, (Activity::Unknown, work), tree.coverage, Moment::now())?;
+    let begun = Happening::Stopping { stop: stop.record.clone() };
+    let _ = folder.log(folder.entry(record.name.as_ref(), begun));
+    let mut stopping = Stopping::new(stop);
+    let stop = loop {
+        let (signals, result) = stopping.step(&tree, Moment::now());
+        signals.send();
+        if let Some(stop) = result {
+            break stop;
         }
-        tree = Tree::search(&record, &tree.members);
+        std::thread::sleep(stopping.next().since(Moment::now()));
+        tree = members::search(&record, &tree.members);
     };
     if has_host {
         end_host(folder);
@@ -201,7 +103,7 @@ fn stop_without_server(folder: &Folder, request: StopRequest, has_host: bool) ->
 fn end_host(folder: &Folder) {
     let began = Instant::now();
     while folder.presence() == Ok(Presence::Held) && began.elapsed() < EXIT_WAIT {
-        for stat in host_of(folder) {
+        for stat in members::host(folder) {
             let _ = os::send_signal(&stat.identity(), &[Signal::SIGKILL]);
         }
         std::thread::sleep(CHECK);
@@ -223,7 +125,7 @@ fn record_stop(folder: &Folder, record: Record, stop: Exit, left: &Tree, had_hos
         Happening::Stopped { stop }
     };
     if lock.is_ok() {
-        let _ = folder.write_record(&record, false);
+        let _ = folder.amend_record(&record);
     }
     let _ = folder.log(folder.entry(record.name.as_ref(), happening));
 }

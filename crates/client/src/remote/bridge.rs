@@ -9,13 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
+use ptyhost_protocol::Doing;
 use ptyhost_protocol::{ErrorCode, Event, FrameError, Request};
-use ptyhost_system::Doing;
 use tokio::time::timeout;
 
 use super::LINK_TIMEOUT;
 use super::stderr::Stderr;
-use crate::wire::Wire;
+use crate::wire::{Handshake, Wire};
 use crate::{Error, Result};
 
 /// How long a login may take, with a person typing a passphrase.
@@ -99,8 +99,12 @@ impl Bridge {
     async fn await_hello(&mut self, show: fn(&str)) -> Result<()> {
         let began = Instant::now();
         while began.elapsed() < LOGIN_WAIT {
-            match timeout(MESSAGE_DELAY, poll_fn(|cx| self.wire.poll_hello(cx))).await {
-                Ok(Ok(true)) => return Ok(()),
+            match timeout(MESSAGE_DELAY, poll_fn(|cx| self.wire.poll_handshake(cx))).await {
+                Ok(Ok(Handshake::Greeted)) => return Ok(()),
+                Ok(Ok(Handshake::Outdated)) => {
+                    self.is_answering = true;
+                    return Err(Error::OutdatedPeer { peer: self.name.clone() });
+                }
                 Ok(Err(FrameError::NoHello(text))) => {
                     return Err(self.failure(&format!(
                         "its shell printed {text:?} before ptyhost's hello: \

@@ -7,15 +7,13 @@ use std::os::fd::AsFd;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::BytesMut;
 use ptyhost_protocol::*;
-use ptyhost_system::{Doing, Port, os};
+use ptyhost_system::{Port, os};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::link::{Heard, Link};
 use crate::liveness::Patience;
-use crate::wire::broken;
 use crate::{Client, Error, FleetEvent, Result};
 
 /// How much may wait in either direction before its source is no longer read.
@@ -27,8 +25,7 @@ struct Serving {
     client: Client,
     input: Port,
     output: Port,
-    decoder: Decoder,
-    outbox: BytesMut,
+    responder: Responder,
     job: Job,
     relay: tokio::time::Interval,
 }
@@ -51,8 +48,7 @@ pub async fn serve_bridge(client: Client) -> Result<()> {
         client,
         input: own(&io::stdin()).and_then(Port::new).doing("read frames from stdin")?,
         output: own(&io::stdout()).and_then(Port::for_writing).doing("write frames to stdout")?,
-        decoder: Decoder::default(),
-        outbox: BytesMut::from(&HELLO[..]),
+        responder: Responder::default(),
         job: Job::None,
         relay,
     };
@@ -64,12 +60,6 @@ pub async fn serve_bridge(client: Client) -> Result<()> {
 }
 
 impl Serving {
-    fn send(&mut self, event: Event) {
-        if let Err(error) = event.encode(&mut self.outbox) {
-            self.send(Event::Refused(broken(error)));
-        }
-    }
-
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         loop {
             let mut progress = false;
@@ -81,18 +71,18 @@ impl Serving {
                 }
                 Poll::Pending => {}
             }
-            while self.outbox.len() < MAX_WAITING
+            while self.responder.outbox.len() < MAX_WAITING
                 && let Poll::Ready(event) = self.poll_job(cx)
             {
-                self.send(event);
+                self.responder.send(event);
             }
             while self.relay.poll_tick(cx).is_ready() {
-                if self.outbox.is_empty() {
-                    self.send(Event::Relay(()));
+                if self.responder.outbox.is_empty() {
+                    self.responder.send(Event::Relay(()));
                 }
             }
-            let was_full = self.outbox.len() >= MAX_WAITING;
-            match self.output.poll_flush(cx, &mut self.outbox) {
+            let was_full = self.responder.outbox.len() >= MAX_WAITING;
+            match self.output.poll_flush(cx, &mut self.responder.outbox) {
                 Poll::Ready(Err(_)) => return Poll::Ready(Ok(())),
                 Poll::Ready(Ok(())) if was_full => {}
                 _ if progress => {}
@@ -118,17 +108,12 @@ impl Serving {
             return Poll::Pending;
         }
         loop {
-            match self.decoder.decode() {
-                Ok(None)
-                    if ready!(self.input.poll_read(cx, self.decoder.buffer(), CHUNK))
-                        .unwrap_or(0)
-                        > 0 => {}
-                Err(FrameError::UnknownKind(kind)) => {
-                    self.send(Event::Refused(ErrorCode::Unsupported.because(format!(
-                        "the other machine's ptyhost does not know request {kind}: upgrade it"
-                    ))))
-                }
-                request => return Poll::Ready(request.map_err(broken)),
+            if let Some(request) = self.responder.next_request()? {
+                return Poll::Ready(Ok(Some(request)));
+            }
+            let read = ready!(self.input.poll_read(cx, self.responder.decoder.buffer(), CHUNK));
+            if read.unwrap_or(0) == 0 {
+                return Poll::Ready(Ok(None));
             }
         }
     }
@@ -142,7 +127,7 @@ impl Serving {
             }
             (Request::Close(()), job) => {
                 *job = Job::None;
-                self.send(Event::Idle(()));
+                self.responder.send(Event::Idle(()));
             }
             (request, job) if request.kind() >= FIRST_MACHINE_KIND => {
                 let (sender, answers) = mpsc::channel(64);
@@ -197,18 +182,18 @@ async fn call(client: &Client, request: Request, answers: &mpsc::Sender<Event>) 
     let tell = async |event| drop(answers.send(event).await);
     match request {
         Request::Find(name) => return Ok(Event::Found(client.find(&name).await?.id().clone())),
-        Request::Start(spec) | Request::StartViewed(spec)
-            if spec.owner.is_some() || spec.kind == Kind::Background(Stdin::Inherit) =>
+        Request::Start(start)
+            if start.spec.owner.is_some()
+                || start.spec.kind == Kind::Background(Stdin::Inherit) =>
         {
             return Err(Error::usage(
                 "a session on another machine cannot have an owner or a stdin from this one",
             ));
         }
-        Request::Start(spec) => return client.start_or_find(*spec).await.map(Event::Started),
-        Request::StartViewed(spec) => return client.start_viewed(*spec).await.map(Event::Started),
+        Request::Start(start) => return client.launch(*start).await.map(Event::Started),
         Request::Peril(id) => return client.session(id).peril().await.map(Event::Peril),
-        Request::Kill((id, stop)) => {
-            return Ok(Event::Status(Box::new(client.session(id).kill(stop).await?)));
+        Request::Kill(KillRequest { session, stop }) => {
+            return Ok(Event::Status(Box::new(client.session(session).kill(stop).await?)));
         }
         Request::Remove(id) => client.session(id).remove().await?,
         Request::Repair(id) => client.session(id).repair().await?,
@@ -220,7 +205,7 @@ async fn call(client: &Client, request: Request, answers: &mpsc::Sender<Event>) 
         Request::History(options) => {
             let mut events = client.events(options);
             while let Some(entry) = events.next().await? {
-                tell(Event::Logged(Logged(Box::new(entry)))).await;
+                tell(Event::Logged(Box::new(entry))).await;
             }
         }
         Request::Fleet(options) => {

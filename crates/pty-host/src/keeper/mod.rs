@@ -12,19 +12,19 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
-use ptyhost_protocol::{Identity, Pid, Refusal};
+use ptyhost_protocol::{Doing, Error, Identity, Pid};
+use ptyhost_store::Folder;
+use ptyhost_system::Moment;
 use ptyhost_system::os::{self, SignalPipe};
 use ptyhost_system::process::{self, Run, TerminalCall};
-use ptyhost_system::store::Folder;
-use ptyhost_system::{Doing, Moment};
 use watchdog::{STUCK_AFTER, Watchdog, backoff};
 
-use crate::inherit::{self, Role};
-use crate::kit::{Kit, file};
-use crate::notes::{Handover, Note};
-use crate::server::Origin;
-use crate::shared::{Page, Word};
-use crate::turn::is_long_sleep;
+use crate::fork;
+use crate::server::{self, Origin};
+use crate::shared::descriptors::{Descriptors, file};
+use crate::shared::handover::{self, Handover, Role};
+use crate::shared::notes::Note;
+use crate::shared::page::{Page, Word};
 
 /// How long a server from a new binary has to start serving before the keeper falls back.
 const UPGRADE_WAIT: Duration = Duration::from_secs(5);
@@ -39,11 +39,11 @@ const UPGRADE_CRASHES: u32 = 3;
 
 pub struct Keeper {
     folder: Folder,
-    kit: Kit,
+    descriptors: Descriptors,
     page: Page,
     notes: File,
     signals: SignalPipe,
-    server: Server,
+    server: ServerProcess,
     /// Why the current server is being ended, or the next one started.
     handover: Option<Handover>,
     /// The binary that the latest `repair` named, while it works.
@@ -54,7 +54,7 @@ pub struct Keeper {
 }
 
 #[derive(Clone, Copy)]
-enum Server {
+enum ServerProcess {
     Due(Moment),
     Running {
         pid: Pid,
@@ -68,20 +68,20 @@ impl Keeper {
     /// The keeper of a first server that has just been forked. `notes` is the socket to that.
     pub fn new(
         folder: Folder,
-        kit: Kit,
+        descriptors: Descriptors,
         page: Page,
         notes: File,
         server: Pid,
-    ) -> Result<Keeper, Refusal> {
+    ) -> Result<Keeper, Error> {
         let signals =
             SignalPipe::catch(&[Signal::SIGCHLD, Signal::SIGUSR1]).doing("catch signals")?;
         Ok(Keeper {
             folder,
-            kit,
+            descriptors,
             page,
             notes,
             signals,
-            server: Server::Running { pid: server, since: Moment::now() },
+            server: ServerProcess::Running { pid: server, since: Moment::now() },
             handover: None,
             binary: None,
             failures: 0,
@@ -91,24 +91,29 @@ impl Keeper {
     }
 
     /// Runs until the session is over.
-    pub fn run(mut self) -> Result<(), Refusal> {
+    ///
+    /// # Safety
+    ///
+    /// The process has one thread.
+    pub unsafe fn run(mut self) -> Result<(), Error> {
         // A child may have ended before its signal could be caught.
         self.reap();
         loop {
             let now = Moment::now();
             match self.server {
-                Server::Due(_) if self.page.is(Word::Finished) => break,
-                Server::Due(at) if now >= at => {
+                ServerProcess::Due(_) if self.page.is(Word::Finished) => break,
+                ServerProcess::Due(at) if now >= at => {
                     self.page.set(Word::Ready, 0);
-                    self.server = match os::fork() {
+                    // SAFETY: the caller's promise, and the keeper starts no thread.
+                    self.server = match unsafe { os::fork() } {
                         Ok(None) => self.become_server(),
-                        Ok(Some(pid)) => Server::Running { pid, since: now },
-                        Err(_) => Server::Due(now + Duration::from_secs(1)),
+                        Ok(Some(pid)) => ServerProcess::Running { pid, since: now },
+                        Err(_) => ServerProcess::Due(now + Duration::from_secs(1)),
                     };
                     self.watchdog = Watchdog::default();
                 }
-                Server::Running { since, .. } => self.supervise(since, now),
-                Server::Due(_) | Server::Dying(_) => {}
+                ServerProcess::Running { since, .. } => self.supervise(since, now),
+                ServerProcess::Due(_) | ServerProcess::Dying(_) => {}
             }
             self.sleep(now);
             self.take_signals();
@@ -116,7 +121,7 @@ impl Keeper {
             self.take_notes();
         }
         // The lock goes first: the session is over, however long tidying up takes.
-        drop(self.kit);
+        drop(self.descriptors);
         self.folder.dir().apply_retention(&self.folder);
         Ok(())
     }
@@ -124,30 +129,37 @@ impl Keeper {
     fn become_server(self) -> ! {
         drop((self.notes, self.signals, self.owner));
         let _ = nix::unistd::setsid();
-        let (folder, kit, handover) = (self.folder, self.kit, self.handover);
-        crate::in_fork(|| match self.binary {
+        let Keeper { folder, descriptors, handover, binary, .. } = self;
+        fork::run_and_exit(|| match binary {
             Some(binary) => {
-                Err(inherit::exec(&binary, &folder, kit, Role::Server(handover))).doing("upgrade")
+                let error = handover::exec(&binary, &folder, descriptors, Role::Server(handover));
+                Err(Error::failed("upgrade", error))
             }
-            None => crate::server::run(folder, kit, Origin::Replacement(handover)),
+            None => server::run(folder, descriptors, Origin::Replacement(handover)),
         })
     }
 
     /// What a working server would not leave readable.
     fn watched(&self) -> Vec<BorrowedFd<'_>> {
-        let reports = self.kit.scripts.as_ref().map(|(_, reports)| reports.as_fd());
+        let reports = self.descriptors.scripts.as_ref().map(|(_, reports)| reports.as_fd());
         let reports = reports.filter(|_| !self.page.is(Word::WaitStatus));
         let owner = self.owner.as_ref().and_then(|(_, watch)| watch.as_ref()).map(AsFd::as_fd);
         // macOS hangs a terminal up when its leader exits, and it then reads as ready for ever.
-        let is_revoked = self.page.is(Word::WaitStatus) && os::has_hung_up(&self.kit.output);
-        let output = (!is_revoked).then(|| self.kit.output.as_fd());
-        [self.kit.listener.as_fd()].into_iter().chain(output).chain(reports).chain(owner).collect()
+        let is_revoked =
+            self.page.is(Word::WaitStatus) && os::has_hung_up(&self.descriptors.output);
+        let output = (!is_revoked).then(|| self.descriptors.output.as_fd());
+        [self.descriptors.listener.as_fd()]
+            .into_iter()
+            .chain(output)
+            .chain(reports)
+            .chain(owner)
+            .collect()
     }
 
     fn is_pending(&self, now: Moment) -> bool {
         self.page.deadline().is_some_and(|deadline| now >= deadline)
             || (self.page.is(Word::WaitStatus) && !self.page.is(Word::Ended))
-            || os::is_readable(&self.kit.notes)
+            || os::is_readable(&self.descriptors.notes)
             || self.watched().into_iter().any(os::is_readable)
     }
 
@@ -161,11 +173,11 @@ impl Keeper {
                 ..why
             });
         }
-        // Woken for something that the server has already taken, it would be woken again at
-        // once. So any wake-up starts a sample, and a flood costs one each second.
+        // A keeper that woke for output which the server has already taken would, in a flood, be
+        // woken again at once. So any wake-up starts a sample, and a flood costs one each second.
         let pending = self.watchdog.next().is_none() || self.is_pending(now);
         if self.watchdog.is_stuck(now, pending, self.page.get(Word::Turns)) {
-            let Server::Running { pid, .. } = self.server else { return };
+            let ServerProcess::Running { pid, .. } = self.server else { return };
             let stopped = os::stat(pid).is_some_and(|stat| stat.run == Run::Stopped);
             if !stopped {
                 self.page.bump(Word::Crashes);
@@ -197,25 +209,25 @@ impl Keeper {
     fn replace(&mut self, why: Handover) {
         self.handover = Some(why);
         self.server = match self.server {
-            Server::Running { pid, .. } | Server::Dying(pid) => {
+            ServerProcess::Running { pid, .. } | ServerProcess::Dying(pid) => {
                 let _ = nix::sys::signal::kill(
                     nix::unistd::Pid::from_raw(pid.0 as i32),
                     Signal::SIGKILL,
                 );
-                Server::Dying(pid)
+                ServerProcess::Dying(pid)
             }
-            Server::Due(_) => Server::Due(Moment(0)),
+            ServerProcess::Due(_) => ServerProcess::Due(Moment(0)),
         };
     }
 
     fn sleep(&self, now: Moment) {
         let mut fds = vec![self.signals.as_fd(), self.notes.as_fd()];
         let until = match (self.server, self.watchdog.next()) {
-            (Server::Due(at), _) => Some(at),
-            (Server::Dying(_), _) => None,
-            (Server::Running { .. }, Some(sample)) => Some(sample),
-            (Server::Running { .. }, None) if self.is_upgrading() => Some(now),
-            (Server::Running { .. }, None) => {
+            (ServerProcess::Due(at), _) => Some(at),
+            (ServerProcess::Dying(_), _) => None,
+            (ServerProcess::Running { .. }, Some(sample)) => Some(sample),
+            (ServerProcess::Running { .. }, None) if self.is_upgrading() => Some(now),
+            (ServerProcess::Running { .. }, None) => {
                 fds.extend(self.watched());
                 self.page.deadline()
             }
@@ -226,9 +238,6 @@ impl Keeper {
         });
         let mut fds: Vec<_> =
             fds.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        if is_long_sleep(now, until) {
-            os::release_code();
-        }
         let _ = poll(&mut fds, timeout);
     }
 
@@ -256,9 +265,11 @@ impl Keeper {
         let mut others = false;
         while let Some((pid, status)) = os::reap() {
             match self.server {
-                Server::Dying(server) if pid == server => self.server = Server::Due(Moment(0)),
-                Server::Running { pid: server, since } if pid == server => {
-                    self.mourn(pid, since, ExitStatus::from_raw(status));
+                ServerProcess::Dying(server) if pid == server => {
+                    self.server = ServerProcess::Due(Moment(0))
+                }
+                ServerProcess::Running { pid: server, since } if pid == server => {
+                    self.plan_next_server(pid, since, ExitStatus::from_raw(status));
                 }
                 _ => others = true,
             }
@@ -272,8 +283,9 @@ impl Keeper {
         }
     }
 
-    /// The server ended, and the keeper had not asked it to.
-    fn mourn(&mut self, pid: Pid, since: Moment, status: ExitStatus) {
+    /// Decides when the next server starts, and from which binary, after one has ended that the
+    /// keeper had not asked to.
+    fn plan_next_server(&mut self, pid: Pid, since: Moment, status: ExitStatus) {
         let now = Moment::now();
         let from_outside =
             [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGINT].map(|s| Some(s as i32));
@@ -294,14 +306,15 @@ impl Keeper {
             }
         }
         self.handover = Some(why);
-        self.server = Server::Due(now + backoff(self.failures));
+        self.server = ServerProcess::Due(now + backoff(self.failures));
     }
 
     fn take_notes(&mut self) {
         while let Some((note, fds)) = Note::receive(&self.notes) {
             match (note, <[OwnedFd; 2]>::try_from(fds)) {
                 (Note::Rebound, Ok([lock, listener])) => {
-                    (self.kit.lock, self.kit.listener) = (file(lock), file(listener));
+                    self.descriptors.lock = file(lock);
+                    self.descriptors.listener = file(listener);
                 }
                 (Note::Ask { nonce, pid, device }, _) => {
                     let call = os::terminal_call(pid, device).ok();
@@ -313,7 +326,7 @@ impl Keeper {
             }
         }
         if self.page.is(Word::InputClosed) {
-            self.kit.input = None;
+            self.descriptors.input = None;
         }
         let owner = self.page.owner();
         if owner.as_ref() != self.owner.as_ref().map(|(identity, _)| identity) {

@@ -18,17 +18,17 @@ const STALL_WAIT: Duration = Duration::from_secs(10);
 
 /// The claim of a client that is connected.
 #[derive(Debug)]
-pub struct Present {
+pub struct HeldClaim {
     pub claim: Claim,
     /// The output from here on is kept for it, while no read of its own says where it is.
     pub place: Option<Offset>,
-    /// Since when it has been in the way without moving from this place.
+    /// Since when the client has held the session up without moving from this place.
     stalled: Option<(Moment, Option<Offset>)>,
 }
 
-impl Present {
-    pub fn new(claim: Claim, place: Option<Offset>) -> Present {
-        Present { place: place.filter(|_| claim.to == Claimed::Output), claim, stalled: None }
+impl HeldClaim {
+    pub fn new(claim: Claim, place: Option<Offset>) -> HeldClaim {
+        HeldClaim { place: place.filter(|_| claim.to == Claimed::Output), claim, stalled: None }
     }
 
     /// When the claim lapses, if the client stays where it is and the session keeps waiting.
@@ -47,7 +47,7 @@ impl Present {
 
 /// A client that is expected.
 #[derive(Debug)]
-struct Absent {
+struct AbsentClaim {
     /// Not known for the session's creator, or for a client of the previous server.
     id: Option<ClaimId>,
     place: Option<Offset>,
@@ -58,15 +58,17 @@ struct Absent {
 
 /// The claims of clients that are not connected.
 #[derive(Debug)]
-pub struct Absentees(Vec<Absent>);
+pub struct AbsentClaims(Vec<AbsentClaim>);
 
-impl Absentees {
+impl AbsentClaims {
     /// The clients that a new server is told to expect. `may_have_left` is for those of a previous
     /// server that may have had all they came for.
-    pub fn new(count: u64, place: Offset, now: Moment, may_have_left: bool) -> Absentees {
+    pub fn new(count: u64, place: Offset, now: Moment, may_have_left: bool) -> AbsentClaims {
         let stay = if may_have_left { RETURN_WAIT } else { PLACE_WAIT };
-        Absentees(
-            (0..count).map(|_| Absent { id: None, place: Some(place), since: now, stay }).collect(),
+        AbsentClaims(
+            (0..count)
+                .map(|_| AbsentClaim { id: None, place: Some(place), since: now, stay })
+                .collect(),
         )
     }
 
@@ -78,12 +80,12 @@ impl Absentees {
     }
 
     /// A client's connection has closed. Only one behind a link may be back for its output.
-    pub fn leave(&mut self, present: Present, now: Moment, on_disk: bool) {
-        if present.claim.remote && present.claim.to != Claimed::Search {
+    pub fn leave(&mut self, held: HeldClaim, now: Moment, on_disk: bool) {
+        if held.claim.remote && held.claim.to != Claimed::Search {
             let stay = if on_disk { PLACE_WAIT } else { LINK_WAIT };
-            self.0.push(Absent {
-                id: Some(present.claim.id),
-                place: present.place,
+            self.0.push(AbsentClaim {
+                id: Some(held.claim.id),
+                place: held.place,
                 since: now,
                 stay,
             });
@@ -126,16 +128,16 @@ mod tests {
         Moment(count * 1_000_000)
     }
 
-    fn present(to: Claimed, remote: bool) -> Present {
-        Present::new(Claim { id: ClaimId(7), remote, to, agent: None }, Some(Offset(5)))
+    fn held(to: Claimed, remote: bool) -> HeldClaim {
+        HeldClaim::new(Claim { id: ClaimId(7), remote, to, agent: None }, Some(Offset(5)))
     }
 
     #[test]
     fn a_dropped_link_slows_the_program_briefly_and_keeps_memory_for_longer() {
-        let mut absent = Absentees::new(0, Offset(0), second(0), false);
-        absent.leave(present(Claimed::Output, false), second(0), false);
+        let mut absent = AbsentClaims::new(0, Offset(0), second(0), false);
+        absent.leave(held(Claimed::Output, false), second(0), false);
         assert_eq!(absent.count(), 0);
-        absent.leave(present(Claimed::Output, true), second(0), false);
+        absent.leave(held(Claimed::Output, true), second(0), false);
         assert_eq!((absent.expire(second(1)), absent.place()), (Some(second(30)), Some(Offset(5))));
         assert_eq!((absent.expire(second(30)), absent.place()), (Some(second(600)), None));
         assert!(absent.keep_the_host(second(599)));
@@ -144,19 +146,19 @@ mod tests {
 
     #[test]
     fn a_client_takes_its_own_place_before_an_unnamed_one() {
-        let mut absent = Absentees::new(1, Offset(0), second(0), false);
-        absent.leave(present(Claimed::Output, true), second(0), true);
+        let mut absent = AbsentClaims::new(1, Offset(0), second(0), false);
+        absent.leave(held(Claimed::Output, true), second(0), true);
         let places = [7, 8, 9].map(|id| absent.arrive(Some(ClaimId(id))));
         assert_eq!(places, [Some(Offset(5)), Some(Offset(0)), None]);
     }
 
     #[test]
     fn only_a_search_that_is_in_the_way_and_does_not_move_lapses() {
-        let (mut search, at) = (present(Claimed::Search, false), |place| Some(Offset(place)));
+        let (mut search, at) = (held(Claimed::Search, false), |place| Some(Offset(place)));
         assert_eq!(search.lapses_at(second(0), at(1), false), None);
         assert_eq!(search.lapses_at(second(60), at(1), true), Some(second(70)));
         assert_eq!(search.lapses_at(second(65), at(1), true), Some(second(70)));
         assert_eq!(search.lapses_at(second(69), at(2), true), Some(second(79)));
-        assert_eq!(present(Claimed::Output, false).lapses_at(second(0), at(1), true), None);
+        assert_eq!(held(Claimed::Output, false).lapses_at(second(0), at(1), true), None);
     }
 }

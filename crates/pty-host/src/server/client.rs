@@ -4,21 +4,20 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::task::Poll;
 
-use bytes::BytesMut;
 use ptyhost_protocol::*;
-use ptyhost_system::{Moment, Port, os, process};
+use ptyhost_system::{Moment, Port, os};
 
-use super::claims::Present;
-use super::reader::Reader;
-use super::viewer::Viewer;
-use super::waiter::Waiter;
-use super::watcher::Watcher;
-use crate::peer::{Peer, Typing};
+use super::claims::HeldClaim;
+use super::feeds::{Reader, Viewer, Waiter, Watcher};
+use super::peer::{Peer, Typing};
 use crate::session::Session;
 use crate::turn::Turn;
 
 /// How many chunks one client is sent in a turn before the others get theirs.
 const CHUNKS_PER_TURN: usize = 4;
+/// A feed adds to an outbox that has this much in it, so that an answer shares a write with what
+/// follows it.
+const SMALL_OUTBOX: usize = 4096;
 
 pub struct Client {
     port: Port,
@@ -26,15 +25,15 @@ pub struct Client {
     pub pid: Pid,
     /// When it connected.
     pub since: Moment,
-    pub claim: Option<Present>,
+    pub claim: Option<HeldClaim>,
     pub feed: Feed,
-    pub pending: Option<Pending>,
-    /// An acknowledgement waits to go along with the next frame.
-    pub ack_owed: bool,
+    /// A request that is served in the next turn, ahead of the rest, since it needs fresher facts.
+    pub deferred: Option<Request>,
+    pub awaiting: Option<Awaiting>,
     /// When the program must have read earlier input, for the next to be written on its own.
     pub separate_by: Option<Moment>,
     /// It is in the middle of its input, which no other's may enter.
-    pub floor: Option<super::typing::Floor>,
+    pub floor: Option<Floor>,
     pub gone: bool,
     heartbeats: u64,
     heartbeat_at: Moment,
@@ -48,12 +47,20 @@ pub enum Feed {
 }
 
 /// A request whose answer comes later.
-pub enum Pending {
+pub enum Awaiting {
     Stop,
     Wait(Waiter),
     Script(ScriptId),
     /// A rename that waits for the lock on a name, until this time.
     Change(Change, Moment),
+}
+
+/// A client's turn at the keyboard.
+pub enum Floor {
+    /// One of its frames is partly written.
+    Frame,
+    /// It has begun, and has until this time to send more.
+    Begun(Moment),
 }
 
 impl Client {
@@ -65,8 +72,8 @@ impl Client {
             since: now,
             claim: None,
             feed: Feed::None,
-            pending: None,
-            ack_owed: false,
+            deferred: None,
+            awaiting: None,
             separate_by: None,
             floor: None,
             gone: false,
@@ -83,14 +90,9 @@ impl Client {
         if let Feed::View(viewer) = &mut self.feed { Some(viewer) } else { None }
     }
 
-    /// A viewer is named as it was when it attached: by the time it has left, it may be dead.
-    pub fn viewer_name(&self) -> Sender {
-        self.viewer().map_or_else(|| process::sender(self.pid), |viewer| viewer.by.clone())
-    }
-
     /// Where a lossless reader would have to resume if this server died now, or its link dropped.
     pub fn lossless_place(&self) -> Option<Offset> {
-        let claimed = self.claim.as_ref().and_then(|present| present.place);
+        let claimed = self.claim.as_ref().and_then(|held| held.place);
         let Feed::Read(reader) = &self.feed else { return claimed };
         claimed.or(reader.lossless_place())
     }
@@ -98,15 +100,16 @@ impl Client {
     /// Whether the next server is to expect it.
     pub fn is_expected_back(&self) -> bool {
         match &self.claim {
-            Some(present) => present.claim.to != Claimed::Search,
+            Some(held) => held.claim.to != Claimed::Search,
             None => self.lossless_place().is_some(),
         }
     }
 
     /// Ends its claim if it has held the session up for too long.
-    pub fn mind_claim(&mut self, is_awaited: bool, turn: &mut Turn) {
-        let (place, now) = (self.lossless_place(), turn.now);
-        let lapses_at = self.claim.as_mut().and_then(|own| own.lapses_at(now, place, is_awaited));
+    pub fn expire_claim(&mut self, is_awaited: bool, turn: &mut Turn) {
+        let place = self.lossless_place();
+        let lapses_at =
+            self.claim.as_mut().and_then(|own| own.lapses_at(turn.now, place, is_awaited));
         if lapses_at.is_some_and(|at| turn.is_due(at)) {
             self.claim = None;
             if let Feed::Read(reader) = &mut self.feed {
@@ -117,20 +120,19 @@ impl Client {
 
     /// The claim that it leaves behind. A write to it may have failed before its last request was
     /// read, which gave the claim up.
-    pub fn take_claim(&mut self) -> Option<Present> {
-        let present = self.claim.take()?;
-        let decoder = &mut self.peer.decoder;
-        decoder.buffer().reserve(os::unread_bytes(&self.port));
-        let _ = os::read_into(&self.port, decoder.buffer());
-        let mut last = std::iter::from_fn(|| decoder.decode().ok().flatten());
-        (!last.any(|request: Request| request == Request::Claim(None))).then_some(present)
+    pub fn take_claim(&mut self) -> Option<HeldClaim> {
+        let held = self.claim.take()?;
+        self.peer.inbox().reserve(os::unread_bytes(&self.port));
+        let _ = os::read_into(&self.port, self.peer.inbox());
+        let gives_up = self.peer.gives_up_claim();
+        (!gives_up).then_some(held)
     }
 
     /// Whether it stays for longer than one request takes.
     pub fn is_lasting(&self) -> bool {
         !matches!(self.feed, Feed::None)
             || self.claim.is_some()
-            || matches!(self.pending, Some(Pending::Wait(_) | Pending::Script(_)))
+            || matches!(self.awaiting, Some(Awaiting::Wait(_) | Awaiting::Script(_)))
     }
 
     pub fn has_queued_input(&self) -> bool {
@@ -140,7 +142,8 @@ impl Client {
     /// Whether it still expects something of this server.
     pub fn is_owed(&self) -> bool {
         let streaming = matches!(self.feed, Feed::View(_) | Feed::Read(_));
-        streaming || self.pending.is_some() || !self.peer.outbox.is_empty()
+        let has_asked = self.deferred.is_some() || self.awaiting.is_some();
+        streaming || has_asked || self.peer.unsent() > 0
     }
 
     /// Reads once from the socket, if there is room for what may come.
@@ -148,58 +151,62 @@ impl Client {
         if !self.peer.has_room() {
             return;
         }
-        let room = if self.peer.decoder.buffer().is_empty() { 1024 } else { CHUNK };
-        let read = self.port.poll_read(turn.cx, self.peer.decoder.buffer(), room);
+        let room = if self.peer.inbox().is_empty() { 1024 } else { CHUNK };
+        let read = self.port.poll_read(turn.cx, self.peer.inbox(), room);
         self.gone |= matches!(read, Poll::Ready(Ok(0) | Err(_)));
     }
 
+    /// Makes the repaint that its viewer is due, if it could be sent now.
+    pub fn make_repaint(&mut self, session: &mut Session, turn: &Turn) {
+        let Feed::View(viewer) = &mut self.feed else { return };
+        viewer.observe(session, turn.now);
+        if !self.gone && self.peer.unsent() <= SMALL_OUTBOX {
+            viewer.make_repaint(&mut self.peer, session, turn.now);
+        }
+    }
+
     /// Sends what is queued, then what its feed has next.
-    pub fn send(&mut self, session: &mut Session, turn: &mut Turn) {
+    pub fn send(&mut self, session: &Session, turn: &mut Turn) {
         if self.gone {
             return;
         }
-        self.beat(session, turn);
+        self.queue_heartbeat(session, turn);
         let had_room = self.peer.has_room();
-        if let Feed::View(viewer) = &mut self.feed {
-            viewer.observe(session, turn);
-        }
         for _ in 0..CHUNKS_PER_TURN {
-            // A little may be queued: an answer then shares a write with what follows it.
-            let more = self.peer.outbox.len() > 4096 || self.fill(session, turn);
-            if !self.peer.outbox.is_empty() && std::mem::take(&mut self.ack_owed) {
-                self.peer.acknowledge();
+            let before = self.peer.unsent();
+            if before <= SMALL_OUTBOX {
+                self.fill(session, turn);
             }
-            match self.port.poll_flush(turn.cx, &mut self.peer.outbox) {
-                Poll::Pending => return,
-                Poll::Ready(result) => self.gone = result.is_err() || self.peer.is_closing(),
-            }
-            // Its requests were not read while its outbox was full.
-            if !had_room && self.peer.has_room() {
+            let may_have_more = before > SMALL_OUTBOX || self.peer.unsent() > before;
+            let Poll::Ready(result) = self.port.poll_flush(turn.cx, self.peer.outbox()) else {
+                return;
+            };
+            self.gone = result.is_err() || self.peer.is_closing();
+            // The next turn dismisses it, or reads the requests that waited for room in its outbox.
+            if self.gone || (!had_room && self.peer.has_room()) {
                 turn.again();
             }
-            if self.gone || !more {
+            if self.gone || !may_have_more {
                 return;
             }
         }
         turn.again();
     }
 
-    /// Queues the feed's next frames, and says whether there were any.
-    fn fill(&mut self, session: &mut Session, turn: &mut Turn) -> bool {
-        let before = self.peer.outbox.len();
-        let ended = match &mut self.feed {
+    /// Queues the feed's next frames.
+    fn fill(&mut self, session: &Session, turn: &mut Turn) {
+        let has_ended = match &mut self.feed {
             Feed::View(viewer) => viewer.fill(&mut self.peer, session, turn),
             Feed::Read(reader) => reader.fill(&mut self.peer, session),
             Feed::None | Feed::Watch(_) => false,
         };
-        if ended {
+        if has_ended {
             self.feed = Feed::None;
             self.peer.unsubscribe();
         }
-        self.peer.outbox.len() > before
     }
 
-    fn beat(&mut self, session: &Session, turn: &mut Turn) {
+    fn queue_heartbeat(&mut self, session: &Session, turn: &mut Turn) {
         if !turn.is_due(self.heartbeat_at) {
             return;
         }
@@ -210,17 +217,13 @@ impl Client {
             ),
             _ => turn.now + HEARTBEAT_INTERVAL,
         });
-        if self.peer.outbox.len() <= 2 * CHUNK {
+        if self.peer.unsent() <= 2 * CHUNK {
             self.heartbeats += 1;
-            let (offset, state) =
-                (session.journal.end(), session.record().state(Liveness::Responsive));
-            self.peer.send(Event::Heartbeat(Heartbeat { seq: self.heartbeats, offset, state }));
-        }
-    }
-
-    pub fn free_buffers(&mut self) {
-        for buffer in [&mut self.peer.outbox, self.peer.decoder.buffer()] {
-            *buffer = BytesMut::from(&buffer[..]);
+            self.peer.send(Event::Heartbeat(Heartbeat {
+                seq: self.heartbeats,
+                offset: session.journal().end(),
+                state: session.record().state(Liveness::Responsive),
+            }));
         }
     }
 }

@@ -1,276 +1,335 @@
-//! What each request does.
+//! What each request does. Input is not among them: it goes from its peer to the keyboard.
 
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use ptyhost_protocol::*;
-use ptyhost_system::store::{LOCK_WAIT, still_locked};
+use ptyhost_store::{LOCK_WAIT, StopOrder, still_locked};
 use ptyhost_system::{os, process};
 
-use super::claims::Present;
-use super::client::{Feed, Pending};
-use super::reader::Reader;
-use super::waiter::Waiter;
-use super::watcher::Watcher;
-use super::{Server, viewer};
+use super::claims::HeldClaim;
+use super::client::{Awaiting, Feed};
+use super::clients::Clients;
+use super::feeds::{Reader, Viewer, Waiter, Watcher};
+use super::keyboard::Keyboard;
+use crate::session::{FreshLook, OutputTaken, Session};
 use crate::turn::Turn;
 
 /// How often a rename is tried while another process has the lock on a name.
 const LOCK_RETRY: Duration = Duration::from_millis(5);
 
-impl Server {
-    pub(super) fn serve_requests(&mut self, index: usize, turn: &mut Turn) {
-        self.clients[index].receive(turn);
-        while let Some(request) = self.clients[index].peer.next_request() {
-            match self.serve(index, request, turn) {
-                Ok(Some(answer)) => self.clients[index].peer.send(answer),
-                Ok(None) => {}
-                Err(refusal) => self.clients[index].peer.refuse(refusal),
+/// A request's answer, unless it has none or that comes later.
+type Answer = Result<Option<Event>, Error>;
+
+/// The parts of the server that requests reach. A client is named by its index.
+pub struct Dispatcher<'a> {
+    pub session: &'a mut Session,
+    pub clients: &'a mut Clients,
+    pub keyboard: &'a mut Keyboard,
+    /// How many lasting connections there is room for.
+    pub capacity: usize,
+}
+
+impl Dispatcher<'_> {
+    pub fn serve_requests(&mut self, turn: &mut Turn) {
+        for index in 0..self.clients.connected.len() {
+            self.serve_client(index, turn);
+        }
+    }
+
+    fn serve_client(&mut self, index: usize, turn: &mut Turn) {
+        loop {
+            let client = &mut self.clients.connected[index];
+            let next = client.deferred.take().or_else(|| client.peer.next_request());
+            let Some(request) = next else { return };
+            let Poll::Ready(answer) = self.serve(index, &request, turn) else {
+                self.clients.connected[index].deferred = Some(request);
+                return;
+            };
+            if let Some(event) = answer.unwrap_or_else(|error| Some(Event::Refused(error))) {
+                self.clients.connected[index].peer.send(event);
             }
         }
     }
 
-    /// Carries out a request that its [`crate::peer::Peer`] has admitted.
-    fn serve(
-        &mut self,
-        index: usize,
-        request: Request,
-        turn: &mut Turn,
-    ) -> Result<Option<Event>, Refusal> {
-        if is_lasting(&request) && !self.clients[index].is_lasting() {
-            let room = self.door.require_room(&self.clients);
-            room.inspect_err(|_| self.clients[index].peer.close())?;
-        }
-        let (client, session) = (&mut self.clients[index], &mut self.session);
-        let by = || process::sender(client.pid);
+    /// Carries out a request. `Pending` means that it has done nothing, and needs the next turn.
+    fn serve(&mut self, index: usize, request: &Request, turn: &mut Turn) -> Poll<Answer> {
+        self.require_room(index, request)?;
+        let client = &mut self.clients.connected[index];
+        let session = &mut *self.session;
+        let mut answer = None;
         match request {
-            Request::Claim(Some(claim)) => self.claim(index, claim),
-            Request::Claim(None) => client.claim = None,
-            Request::Discard(key) => {
-                let applies = key.is_none_or(|key| session.takes_for_signal(key));
-                if applies {
-                    self.keyboard.discard(&mut self.clients, index, session);
-                }
-                return Ok(Some(Event::Discarded(applies)));
+            Request::Status(()) => {
+                let look = ready!(session.poll_look());
+                answer = Some(Event::Status(Box::new(self.status(&look, turn))));
             }
-            Request::Status(()) => return Ok(Some(Event::Status(Box::new(self.status())))),
             Request::Summary(lines) => {
-                return Ok(Some(Event::Summary(Box::new(self.summary(lines)))));
-            }
-            Request::View(options) => {
-                return Ok(Some(Event::Status(Box::new(self.attach(index, options)))));
-            }
-            Request::Read(options) => {
-                let (reader, extent) = Reader::new(options, session);
-                client.feed = Feed::Read(reader);
-                match &mut client.claim {
-                    Some(present) => {
-                        let says_its_place = present.claim.remote && options.lossless;
-                        present.place = says_its_place.then_some(extent.from);
-                    }
-                    None if options.lossless => _ = self.absent.arrive(None),
-                    None => {}
-                }
-                return Ok(Some(Event::Reading(extent)));
-            }
-            Request::Watch(lines) => client.feed = Feed::Watch(Box::new(Watcher::new(lines))),
-            Request::Resize(size) => {
-                client.viewer_mut().into_iter().for_each(|v| v.resize(size, session))
-            }
-            Request::Theme(theme) if client.viewer().is_some_and(viewer::Viewer::is_writable) => {
-                session.learn_theme(theme);
-            }
-            Request::Repaint(()) => {
-                client.viewer_mut().into_iter().for_each(|v| v.pace.invalidate())
-            }
-            Request::Shown(offset) => {
-                client.viewer_mut().into_iter().for_each(|v| v.pace.shown(offset));
-                if let Some(Present { place: Some(place), .. }) = &mut client.claim {
-                    *place = offset.max(*place);
-                }
+                let look = ready!(session.poll_look());
+                answer = Some(Event::Summary(Box::new(self.summary(*lines, &look, turn))));
             }
             Request::Screen(options) => {
-                let (text, info) = session.screen(options);
-                chunks(text.into()).for_each(|chunk| client.peer.send(Event::Text(Text(chunk))));
-                return Ok(Some(Event::Screen(info)));
+                for event in session.current_screen().text(*options) {
+                    client.peer.send(event);
+                }
             }
+            Request::View(options) => {
+                let look = ready!(session.poll_look());
+                self.attach(index, options, look.output_taken());
+                answer = Some(Event::Status(Box::new(self.status(&look, turn))));
+            }
+            Request::Read(options) => answer = Some(self.read(index, *options)),
+            Request::Watch(lines) => client.feed = Feed::Watch(Box::new(Watcher::new(*lines))),
             Request::Await(conditions) => {
-                let is_terminal = session.record().kind == Kind::Terminal && !session.has_ended();
-                if conditions.input && is_terminal && !os::shows_terminal_reads() {
-                    return Err(ErrorCode::Refused.because(
-                        "this system does not show whether a program waits for input: \
-                         wait for its prompt, for quiet or for it to be idle",
-                    ));
-                }
-                client.pending = Some(Pending::Wait(Waiter::new(conditions, turn.now)))
+                check_conditions(conditions, session)?;
+                client.awaiting = Some(Awaiting::Wait(Waiter::new(*conditions, turn.now)));
             }
-            Request::Stop(request) => {
-                let by = client.pid;
-                if session.is_over() {
-                    // All that is left to stop is the wait for clients: those that may be out of
-                    // reach, and those that can read the rest from disk.
-                    self.absent.give_up();
-                    let on_disk = session.is_on_disk();
-                    for client in &mut self.clients {
-                        client.gone |=
-                            client.claim.take_if(|own| on_disk || own.claim.remote).is_some();
-                    }
+            Request::Resize(size) => {
+                if let Some(viewer) = client.viewer_mut() {
+                    let taken = ready!(session.poll_output());
+                    viewer.resize(*size, session, taken);
                 }
-                session.clients.queued_input |=
-                    self.clients.iter().any(|client| client.has_queued_input());
-                session.stop(Cause::Killed, None, by, request)?;
-                self.clients[index].pending = Some(Pending::Stop);
             }
+            Request::Theme(theme) if client.viewer().is_some_and(Viewer::is_writable) => {
+                session.learn_theme(*theme);
+            }
+            Request::Repaint(()) => {
+                if let Some(viewer) = client.viewer_mut() {
+                    viewer.ask_for_repaint();
+                }
+            }
+            Request::Shown(offset) => {
+                if let Some(viewer) = client.viewer_mut() {
+                    viewer.note_shown(*offset);
+                }
+                if let Some(HeldClaim { place: Some(place), .. }) = &mut client.claim {
+                    *place = (*offset).max(*place);
+                }
+            }
+            Request::Claim(Some(claim)) => {
+                if let Some(agent) = &claim.agent {
+                    session.offer_agent(agent);
+                }
+                self.clients.claim(index, claim.clone());
+            }
+            Request::Claim(None) => client.claim = None,
+            Request::Discard(key) => {
+                let applies = key.is_none_or(|key| session.io().takes_for_signal(key));
+                if applies {
+                    self.keyboard.discard(&mut self.clients.connected, index, session);
+                }
+                answer = Some(Event::Discarded(applies));
+            }
+            Request::Stop(request) => ready!(self.stop(index, request, turn))?,
             Request::Signal(request) => {
-                return session.signal(&request.name, by()).map(Event::Signalled).map(Some);
+                let pids = session.signal(&request.name, process::sender(client.pid))?;
+                answer = Some(Event::Signalled(pids));
             }
-            Request::Change(Change::Detach) => {
-                let reason = format!("detached by {}", Process::from(by()));
-                self.detach_viewers(&reason);
-                return Ok(Some(Event::Done(())));
-            }
-            Request::Change(change) => {
-                let done = session.change(change.clone(), by())?;
-                if done.is_none() {
-                    client.pending = Some(Pending::Change(change, turn.now + LOCK_WAIT));
-                }
-                return Ok(done.map(Event::Done));
-            }
+            Request::Change(change) => return self.change(index, change, turn),
             Request::Exec(request) => {
-                let agent = client.claim.as_ref().and_then(|own| own.claim.agent.as_ref());
-                if let Some(agent) = agent.filter(|_| session.running_script().is_none()) {
-                    session.follow_agent(agent);
-                }
-                let script = session.exec(request)?;
-                if let Some(present) =
-                    client.claim.as_mut().filter(|own| own.claim.to == Claimed::Output)
-                {
-                    present.place.get_or_insert(script.from);
-                }
-                client.pending = (script.state == ScriptState::Running)
-                    .then(|| Pending::Script(script.id.clone()));
-                return Ok(Some(Event::Script(script)));
+                let taken = ready!(session.poll_output());
+                answer = Some(Event::Script(self.exec(index, request, taken, turn)?));
             }
-            Request::CancelScript(()) => {
-                client.pending = session.cancel_script()?.map(Pending::Script);
-                return Ok(client.pending.is_none().then_some(Event::Done(())));
-            }
-            // Input is in the peer's queue, and the peer refuses the rest.
+            Request::CancelScript(()) => match session.cancel_script(turn)? {
+                Some(id) => client.awaiting = Some(Awaiting::Script(id)),
+                None => answer = Some(Event::Done(())),
+            },
+            // A theme from any other client is ignored, and the peer gives no other request.
             _ => {}
         }
-        Ok(None)
+        Poll::Ready(Ok(answer))
     }
 
-    fn claim(&mut self, index: usize, claim: Claim) {
-        let is_same = |own: &mut Present| own.claim.id == claim.id;
-        let mut earlier = None;
-        for (other, client) in self.clients.iter_mut().enumerate() {
-            if let Some(present) = client.claim.take_if(is_same) {
-                // A link that went silent leaves its connection open at this end.
-                client.gone |= other != index;
-                earlier = Some(present.place);
-            }
-        }
-        let place = match earlier {
-            Some(place) => place,
-            None if claim.to == Claimed::Search => None,
-            None => self.absent.arrive(Some(claim.id)),
-        };
-        claim.agent.iter().for_each(|agent| self.session.offer_agent(agent));
-        self.clients[index].claim = Some(Present::new(claim, place));
-    }
-
-    fn viewers(&self) -> Vec<Viewer> {
-        let size = self.session.record().size();
-        self.clients
-            .iter()
-            .filter(|client| !client.gone)
-            .filter_map(|c| Some(c.viewer()?.describe(size)))
-            .collect()
-    }
-
-    fn status(&mut self) -> Status {
-        self.session.clients.queued_input =
-            self.clients.iter().any(|client| client.has_queued_input());
-        self.session.status(self.viewers())
-    }
-
-    fn summary(&mut self, lines: u16) -> Summary {
-        Summary { status: self.status(), preview: self.session.preview(lines) }
-    }
-
-    fn attach(&mut self, index: usize, options: ViewOptions) -> Status {
-        let by = process::sender(self.clients[index].pid);
-        if options.detach_others && !options.read_only {
-            self.detach_viewers(&format!(
-                "{} attached and detached the others",
-                Process::from(by.clone())
-            ));
-        }
-        self.to_log.push(Happening::Attached { by: by.clone(), read_only: options.read_only });
-        let viewer = viewer::Viewer::attach(options, by, &mut self.session);
-        self.clients[index].feed = Feed::View(Box::new(viewer));
-        self.status()
-    }
-
-    fn detach_viewers(&mut self, reason: &str) {
-        for client in self.clients.iter_mut().filter(|client| client.viewer().is_some()) {
-            self.to_log.push(Happening::Detached { by: client.viewer_name() });
-            client.feed = Feed::None;
-            client.peer.send(Event::Detached(reason.to_owned()));
-            client.peer.close();
-        }
-        self.session.changes += 1;
-    }
-
-    /// Sends the answers that have become due.
-    pub(super) fn answer_pending(&mut self, index: usize, turn: &mut Turn) {
-        let (client, session) = (&mut self.clients[index], &mut self.session);
-        let answer = match &mut client.pending {
-            Some(Pending::Stop) if !session.is_settling() => {
-                Some(Event::Status(Box::new(self.status())))
-            }
-            Some(Pending::Wait(waiter)) => {
-                waiter.check(&mut client.peer, session, turn).map(Event::Awaited)
-            }
-            Some(Pending::Script(id)) => match session.record().script(id) {
-                Ok(script) => {
-                    (script.state != ScriptState::Running).then(|| Event::Script(script.clone()))
-                }
-                Err(refusal) => Some(Event::Refused(refusal)),
-            },
-            Some(Pending::Change(_, until)) if turn.now >= *until => {
-                Some(Event::Refused(still_locked("claim the name")))
-            }
-            Some(Pending::Change(change, _)) => {
-                turn.after(LOCK_RETRY);
-                let done = session.change(change.clone(), process::sender(client.pid)).transpose();
-                session.commit(turn);
-                done.map(|done| done.map_or_else(Event::Refused, Event::Done))
-            }
-            Some(Pending::Stop) | None => None,
-        };
-        let client = &mut self.clients[index];
-        if let Some(answer) = answer {
-            client.pending = None;
-            client.peer.send(answer);
-        }
-        if let Feed::Watch(watcher) = &mut client.feed
-            && client.peer.outbox.len() < CHUNK
-            && let Some(lines) = watcher.is_due(&self.session, turn)
+    /// Refuses, and closes the connection, if the request would have it stay and there is no room.
+    fn require_room(&mut self, index: usize, request: &Request) -> Result<(), Error> {
+        use Request::*;
+        let lasts =
+            matches!(request, View(_) | Read(_) | Watch(_) | Await(_) | Exec(_) | Claim(Some(_)));
+        if !lasts
+            || self.clients.connected[index].is_lasting()
+            || self.clients.count_lasting() < self.capacity
         {
-            let summary = self.summary(lines);
-            let client = &mut self.clients[index];
-            if let Feed::Watch(watcher) = &mut client.feed
-                && watcher.is_news(&summary, &self.session, turn)
-            {
-                client.peer.send(Event::Summary(Box::new(summary)));
+            return Ok(());
+        }
+        self.clients.connected[index].peer.close();
+        Err(ErrorCode::Failed.because(format!(
+            "the session's server has no descriptors left for more than its {} clients",
+            self.capacity
+        )))
+    }
+
+    fn sender(&self, index: usize) -> Sender {
+        process::sender(self.clients.connected[index].pid)
+    }
+
+    fn status(&mut self, look: &FreshLook, turn: &mut Turn) -> Status {
+        let mut status = self.session.status(look, self.clients.has_queued_input(), turn);
+        status.clients = self.clients.describe_viewers(self.session.record().size());
+        status
+    }
+
+    fn summary(&mut self, lines: u16, look: &FreshLook, turn: &mut Turn) -> Summary {
+        let preview =
+            if lines == 0 { Vec::new() } else { self.session.current_screen().preview(lines) };
+        Summary::new(self.status(look, turn), preview)
+    }
+
+    fn attach(&mut self, index: usize, options: &ViewOptions, taken: OutputTaken) {
+        let by = self.sender(index);
+        if options.detach_others && !options.read_only {
+            let reason = format!("{} attached and detached the others", Process::from(by.clone()));
+            self.clients.detach_viewers(&reason, self.session);
+        }
+        self.clients.attach(index, Viewer::attach(options.clone(), by, self.session, taken));
+    }
+
+    fn read(&mut self, index: usize, options: ReadOptions) -> Event {
+        let (reader, extent) = Reader::new(options, self.session.state());
+        let client = &mut self.clients.connected[index];
+        client.feed = Feed::Read(reader);
+        match &mut client.claim {
+            Some(held) => {
+                let says_its_place = held.claim.remote && options.lossless;
+                held.place = says_its_place.then_some(extent.from);
             }
+            None if options.lossless => self.clients.note_unclaimed_reader(),
+            None => {}
+        }
+        Event::Reading(extent)
+    }
+
+    fn stop(
+        &mut self,
+        index: usize,
+        request: &StopRequest,
+        turn: &mut Turn,
+    ) -> Poll<Result<(), Error>> {
+        if self.session.is_over() {
+            // All that is left to stop is the wait for clients.
+            self.clients.give_up_claims(self.session.state().is_on_disk());
+        }
+        let order = StopOrder::asked_by(self.sender(index), request.clone());
+        ready!(self.session.stop(order, self.clients.has_queued_input(), turn))?;
+        self.clients.connected[index].awaiting = Some(Awaiting::Stop);
+        Poll::Ready(Ok(()))
+    }
+
+    fn change(&mut self, index: usize, change: &Change, turn: &mut Turn) -> Poll<Answer> {
+        match change {
+            Change::Detach => {
+                let reason = format!("detached by {}", Process::from(self.sender(index)));
+                self.clients.detach_viewers(&reason, self.session);
+            }
+            Change::Resize { size } => {
+                self.session.state().require_running()?;
+                let taken = ready!(self.session.poll_output());
+                self.session.resize(*size, taken);
+            }
+            _ => {
+                let done = self.session.change(change, self.sender(index), turn.now)?;
+                if done.is_none() {
+                    let retry = Awaiting::Change(change.clone(), turn.now + LOCK_WAIT);
+                    self.clients.connected[index].awaiting = Some(retry);
+                    return Poll::Ready(Ok(None));
+                }
+            }
+        }
+        Poll::Ready(Ok(Some(Event::Done(()))))
+    }
+
+    fn exec(
+        &mut self,
+        index: usize,
+        request: &ExecRequest,
+        taken: OutputTaken,
+        turn: &mut Turn,
+    ) -> Result<Script, Error> {
+        let client = &mut self.clients.connected[index];
+        let agent = client.claim.as_ref().and_then(|held| held.claim.agent.as_ref());
+        if let Some(agent) = agent.filter(|_| self.session.record().running_script().is_none()) {
+            self.session.follow_agent(agent);
+        }
+        let script = self.session.exec(request, taken, turn)?;
+        if let Some(held) = client.claim.as_mut().filter(|held| held.claim.to == Claimed::Output) {
+            held.place.get_or_insert(script.from);
+        }
+        let is_running = script.state == ScriptState::Running;
+        client.awaiting = is_running.then(|| Awaiting::Script(script.id.clone()));
+        Ok(script)
+    }
+
+    /// Queues the answers, and the watchers' summaries, that have become due.
+    pub fn answer_waiting(&mut self, turn: &mut Turn) {
+        for index in 0..self.clients.connected.len() {
+            if let Poll::Ready(answer) = self.poll_awaited(index, turn) {
+                let client = &mut self.clients.connected[index];
+                client.awaiting = None;
+                client.peer.send(answer);
+            }
+            self.update_watcher(index, turn);
+        }
+    }
+
+    fn poll_awaited(&mut self, index: usize, turn: &mut Turn) -> Poll<Event> {
+        let is_waiter = matches!(self.clients.connected[index].awaiting, Some(Awaiting::Wait(_)));
+        let has_queued_input = is_waiter && self.clients.has_queued_input();
+        let client = &mut self.clients.connected[index];
+        let session = &mut *self.session;
+        Poll::Ready(match &mut client.awaiting {
+            Some(Awaiting::Stop) if !session.state().is_being_stopped() => {
+                let look = ready!(session.poll_look());
+                Event::Status(Box::new(self.status(&look, turn)))
+            }
+            Some(Awaiting::Wait(waiter)) => Event::Awaited(ready!(waiter.poll(
+                &mut client.peer,
+                session,
+                has_queued_input,
+                turn
+            ))),
+            Some(Awaiting::Script(id)) => match session.record().script(id) {
+                Ok(script) if script.state == ScriptState::Running => return Poll::Pending,
+                Ok(script) => Event::Script(script.clone()),
+                Err(error) => Event::Refused(error),
+            },
+            Some(Awaiting::Change(_, until)) if turn.now >= *until => {
+                Event::Refused(still_locked("claim the name"))
+            }
+            Some(Awaiting::Change(change, _)) => {
+                match session.change(change, process::sender(client.pid), turn.now) {
+                    Ok(Some(())) => Event::Done(()),
+                    Ok(None) => {
+                        turn.after(LOCK_RETRY);
+                        return Poll::Pending;
+                    }
+                    Err(error) => Event::Refused(error),
+                }
+            }
+            Some(Awaiting::Stop) | None => return Poll::Pending,
+        })
+    }
+
+    fn update_watcher(&mut self, index: usize, turn: &mut Turn) {
+        let client = &mut self.clients.connected[index];
+        let Feed::Watch(watcher) = &mut client.feed else { return };
+        if client.peer.unsent() >= CHUNK {
+            return;
+        }
+        let Some(lines) = watcher.lines_due(self.session.state(), turn) else { return };
+        let Poll::Ready(look) = self.session.poll_look() else { return };
+        let summary = self.summary(lines, &look, turn);
+        let client = &mut self.clients.connected[index];
+        if let Feed::Watch(watcher) = &mut client.feed {
+            watcher.offer(summary, &mut client.peer, self.session.state(), turn);
         }
     }
 }
 
-/// Whether a request keeps its connection open for longer than an answer takes.
-fn is_lasting(request: &Request) -> bool {
-    use Request::*;
-    matches!(request, View(_) | Read(_) | Watch(_) | Await(_) | Exec(_) | Claim(Some(_)))
+fn check_conditions(conditions: &Conditions, session: &Session) -> Result<(), Error> {
+    let has_terminal = session.io().is_terminal() && !session.state().has_ended();
+    if conditions.input && has_terminal && !os::shows_terminal_reads() {
+        return Err(ErrorCode::Refused.because(
+            "this system does not show whether a program waits for input: \
+             wait for its prompt, for quiet or for it to be idle",
+        ));
+    }
+    Ok(())
 }

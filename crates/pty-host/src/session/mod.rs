@@ -1,369 +1,646 @@
 //! A session as its server holds it, apart from its clients.
+//!
+//! [`Session`] only puts the components together, and passes each what it needs of the others.
+//!
+//! | Component | Owns |
+//! |---|---|
+//! | `state/` | All that outlasts this server: decisions, the record, the event log |
+//! | `output/` | The way from the program to the journal, and holding output back |
+//! | `screen/` | The model, the answers to queries, the checkpoint |
+//! | `program/` | The program's processes and terminal, and the link to the keeper |
+//! | `activity/` | Reports, holds and attention, and the judgement of activity |
+//! | `lifecycle/` | Rules, the stop, the program's end, its leftovers |
+//! | `shell/` | The scripts of a persistent shell |
+//! | `folder_guard.rs` | The lock and the socket, and putting back a deleted folder |
 
-mod changes;
-pub mod dialect;
-mod ending;
-mod home;
-mod marks;
-mod observe;
+mod activity;
+mod agent_link;
+mod folder_guard;
+mod freshness;
+mod lifecycle;
 mod output;
-mod ports;
-mod probe;
+mod program;
 mod screen;
-mod scripts;
-mod signs;
-mod stop;
+mod shell;
+mod state;
 mod suspension;
 
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::BytesMut;
-pub use marks::{MarkKind, Marks};
-pub use ports::Verdicts;
-use ptyhost_protocol::{Happening, Offset, Record, Recording, Refusal, Sender, Size, Timestamp};
-use ptyhost_screen::{Found, Terminal};
-use ptyhost_system::store::{Folder, StoredCheckpoint};
-use ptyhost_system::{Doing, Moment, Port, Sweep, os, process};
+use activity::reports::{self, Reports};
+pub use activity::{Helpers, Judgement, PortCheck};
+use activity::{Look, TerminalModes, attention, holds};
+use bytes::Buf;
+use folder_guard::{Contents, FolderGuard};
+pub use freshness::{FreshLook, OutputTaken};
+use freshness::{Freshness, Need};
+use lifecycle::{Leftovers, ProgramEnd, RuleWatch, Stopper, by_server};
+pub use output::Journal;
+use output::{Output, Take};
+pub use program::ProgramIo;
+use program::{ExitWatch, KeeperLink, Program};
+use ptyhost_protocol::*;
+use ptyhost_store::{Folder, Screen, StopOrder};
+use ptyhost_system::{Moment, wall_clock};
+pub use screen::{LiveScreen, MarkKind};
+use shell::ScriptShell;
+pub use shell::dialect;
+pub use state::{Live, Saved, State};
+use suspension::SuspendKey;
 
-use crate::activity::Helpers;
-use crate::intake::Intake;
-use crate::journal::Journal;
-use crate::kit::Kit;
-use crate::notes::{Handover, Note};
-use crate::rules::Parking;
-use crate::saved::Saved;
-use crate::server::Origin;
-use crate::shared::{Page, Word};
-use crate::turn::{ExitWatch, Turn};
+use crate::shared::descriptors::Descriptors;
+use crate::shared::first_exec;
+use crate::shared::handover::Handover;
+use crate::shared::page::{Page, Word};
+use crate::turn::Turn;
 
-/// How long after the last sign of life a session writes what it has put off and frees memory.
-const REST_AFTER: Duration = Duration::from_millis(500);
-/// How long the record on disk may lag behind a change that can wait.
-const RECORD_DELAY: Duration = Duration::from_millis(200);
-/// How long after a failed write of the record or the saved state it is tried again.
-const WRITE_RETRY: Duration = Duration::from_secs(2);
+/// How long output is left unread for a creator that said it would attach.
+const VIEWER_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Session {
-    pub folder: Folder,
-    pub kit: Kit,
-    pub page: Page,
-    pub saved: Saved,
-    pub journal: Journal,
-    pub terminal: Terminal,
-    pub marks: Marks,
-    /// Answers to queries that the program has yet to be given.
-    pub replies: BytesMut,
-    /// What the clients mean for the session, as of the last turn.
-    pub clients: ClientFacts,
-    /// Counts everything that may change a status.
-    pub changes: u64,
-    /// The latest output or input.
-    pub active_at: Moment,
-    /// The listener is a new one.
-    pub rebound: bool,
-    output: Port,
-    notes: Port,
-    intake: Intake,
-    checkpoint: Option<StoredCheckpoint>,
-    /// Where a checkpoint was last due, whether or not any file took it.
-    checkpoint_tried: Offset,
-    found: Vec<Found>,
-    title_changed: bool,
-    dropped_replies: bool,
-    /// See [`crate::rules::Stillness::touches`].
-    touches: u64,
-    unsaved: bool,
-    write_record_at: Option<Moment>,
-    /// The value of `changes` when it was last seen to differ, and when to rest after that.
-    rest: (u64, Option<Moment>),
+    state: State,
+    output: Output,
+    screen: LiveScreen,
+    program: Program,
     helpers: Helpers,
-    probe: probe::Probe,
-    program: ExitWatch,
-    keeper: ExitWatch,
-    owner: ExitWatch,
-    parking: Option<Parking>,
-    sweep: Option<(Sweep, Moment)>,
-    ending: ending::Ending,
-    /// The latest signal that a client had sent, and who.
-    signalled: Option<(i32, Sender)>,
-    shell: scripts::Shell,
-    home: home::Home,
+    reports: Reports,
+    suspend_key: SuspendKey,
+    rules: RuleWatch,
+    stopper: Stopper,
+    end: ProgramEnd,
+    leftovers: Leftovers,
+    shell: Option<ScriptShell>,
+    guard: FolderGuard,
+    freshness: Freshness,
+    /// The latest output or input.
+    active_at: Moment,
+}
+
+/// How a server came to be.
+pub enum Origin {
+    /// With its session, and with the watch that the program's process opened on itself.
+    First(Option<OwnedFd>),
+    Replacement(Option<Handover>),
 }
 
 /// What a session needs to know of its clients.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct ClientFacts {
+    /// A writable viewer is attached.
     pub has_writer: bool,
     /// Some input is queued that the program has not been given.
-    pub queued_input: bool,
-    /// The place of the lossless reader that is furthest behind.
-    pub lossless: Option<Offset>,
+    pub has_queued_input: bool,
+    /// The first mark that any viewer still needs.
+    pub oldest_mark: Option<u64>,
 }
 
 impl Session {
     /// Picks the session up where the keeper or the previous server left it.
-    pub fn open(folder: Folder, kit: Kit, origin: Origin) -> Result<Session, Refusal> {
-        let page = Page::map(&kit.page).doing("map shared memory")?;
-        let mut saved = Saved::load(&kit, page).doing("read the saved state")?;
-        let record = &mut saved.record;
-        record.server = os::stat(process::own_pid()).map(|stat| stat.identity());
-        record.server_version = crate::VERSION.to_owned();
-        crate::starting::resume(&folder, record.name.as_ref(), &kit, page);
-        record.program = record.program.take().or_else(|| page.program());
-        let (program, handover) = match origin {
-            Origin::First(watch @ Some(_)) => {
-                (ExitWatch::through(record.program.clone(), watch), None)
-            }
-            Origin::First(None) => (ExitWatch::new(record.program.clone()), None),
-            Origin::Replacement(handover) => (ExitWatch::new(record.program.clone()), handover),
+    pub fn open(
+        folder: Folder,
+        descriptors: Descriptors,
+        origin: Origin,
+    ) -> Result<Session, Error> {
+        let Descriptors { lock, listener, output, far_side, input, relay, scripts, notes, .. } =
+            descriptors;
+        let page = Page::map(&descriptors.page).doing("map shared memory")?;
+        let mut state = State::load(folder, descriptors.saved, page)?;
+        first_exec::resume(state.folder(), state.record().name.as_ref(), &notes, page);
+        let identity = state.record().program.clone().or_else(|| page.program());
+        state.edit().record.program = identity.clone();
+        let (watch, handover) = match origin {
+            Origin::First(watch @ Some(_)) => (ExitWatch::through(identity, watch), None),
+            Origin::First(None) => (ExitWatch::new(identity), None),
+            Origin::Replacement(handover) => (ExitWatch::new(identity), handover),
         };
-        let spill = kit.spill.try_clone().doing("open the journal")?;
-        let journal = Journal::open(&folder, page, spill, record.log_limit, !saved.live.no_record);
-        let mut journal = journal.doing("open the journal")?;
-        let intake = Intake::recover(&kit, page, &mut journal);
-        let port =
-            |file: &std::fs::File| file.try_clone().and_then(Port::new).doing("watch a descriptor");
-        let mut session = Session {
-            terminal: Terminal::new(Size::MIN, journal.end(), false),
-            marks: Marks::default(),
-            replies: BytesMut::new(),
-            clients: ClientFacts {
-                lossless: page.is(Word::Readers).then(|| page.offset(Word::ReaderPlace)),
-                ..ClientFacts::default()
-            },
-            changes: 1,
-            active_at: Moment::now(),
-            rebound: false,
-            output: port(&kit.output)?,
-            notes: port(&kit.notes)?,
-            checkpoint: None,
-            checkpoint_tried: Offset(0),
-            found: Vec::new(),
-            title_changed: true,
-            dropped_replies: false,
-            touches: 0,
-            unsaved: true,
-            write_record_at: Some(Moment(0)),
-            rest: (0, None),
-            helpers: Helpers::new(&record.rules.helpers)?,
-            probe: probe::Probe::default(),
-            program,
-            keeper: ExitWatch::new(record.keeper.clone()),
-            owner: ExitWatch::new(record.owner.as_ref().map(|owner| owner.identity.clone())),
-            parking: record.rules.park_after_ms.map(Parking::new),
-            sweep: None,
-            ending: ending::Ending::default(),
-            signalled: None,
-            shell: scripts::Shell::new(
-                kit.scripts.as_ref().map(|(_, reports)| port(reports)).transpose()?,
-            ),
-            home: home::Home::new()?,
-            folder,
-            kit,
-            page,
-            saved,
-            journal,
-            intake,
-        };
-        session.resume_end();
+        let end = ProgramEnd::new(watch, &state);
         if let Some(Handover { reason, by, timer_ms, fell_back }) = handover {
-            let version = crate::VERSION.to_owned();
-            session.log(Happening::ServerReplaced { reason, by, timer_ms, version, fell_back });
-            session.resume_script();
+            let version = VERSION.to_owned();
+            state.log(Happening::ServerReplaced { reason, by, timer_ms, version, fell_back });
         }
-        session.rebuild_screen();
-        Ok(session)
+
+        let is_terminal = state.record().kind == Kind::Terminal;
+        let (input, shell) = match scripts {
+            Some(files) => (None, Some(ScriptShell::new(input, files, &state)?)),
+            None if is_terminal => (Some(output.try_clone().doing("keep the terminal")?), None),
+            None => (input, None),
+        };
+        let io = ProgramIo::new(input, far_side, is_terminal).doing("watch the program's input")?;
+        // The previous server may have died between saving a size and setting it.
+        io.set_size(state.record().size(), state.live().theme.cell);
+        let mut program =
+            Program::new(io, KeeperLink::new(notes, &state).doing("watch the keeper")?);
+        let output = Output::open(output, relay, descriptors.spill, &mut state)?;
+        let mut reports = Reports::default();
+        let on_report = |found, state: &mut State| reports.note_output(found, &mut program, state);
+        let screen =
+            LiveScreen::rebuild(descriptors.checkpoint, output.journal(), &mut state, on_report);
+        Ok(Session {
+            helpers: Helpers::new(&state.record().rules.helpers)?,
+            suspend_key: SuspendKey::default(),
+            rules: RuleWatch::new(&state),
+            stopper: Stopper::new(&state),
+            leftovers: Leftovers::default(),
+            guard: FolderGuard::new(lock, listener)?,
+            freshness: Freshness::default(),
+            active_at: Moment::now(),
+            state,
+            output,
+            screen,
+            program,
+            reports,
+            end,
+            shell,
+        })
+    }
+
+    // What can be read at any time.
+
+    pub fn state(&self) -> &State {
+        &self.state
     }
 
     pub fn record(&self) -> &Record {
-        &self.saved.record
+        self.state.record()
     }
 
-    /// Whether its output can still be read once the host has gone.
-    pub fn is_on_disk(&self) -> bool {
-        self.record().recording == Recording::Disk
+    pub fn journal(&self) -> &Journal {
+        self.output.journal()
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.saved.record.end.is_some()
+    pub fn screen(&self) -> &LiveScreen {
+        &self.screen
     }
 
-    /// The first half of a turn: takes in what the program and the keeper have done.
-    pub fn listen(&mut self, turn: &mut Turn) {
-        self.poll_output(turn);
-        let notes = self.notes.poll_consume(turn.cx, |notes| {
-            (std::iter::from_fn(|| Note::receive(notes)).count(), true)
-        });
-        if notes.is_ready() {
-            self.heard_from_keeper();
+    pub fn io(&self) -> &ProgramIo {
+        &self.program.io
+    }
+
+    /// The listening socket, and a number that changes whenever it is a new one.
+    pub fn listener(&self) -> (&File, u64) {
+        self.guard.listener()
+    }
+
+    pub fn active_at(&self) -> Moment {
+        self.active_at
+    }
+
+    /// Whether output is left unread while the last lossless reader is at this place.
+    pub fn holds_back(&self, lossless: Option<Offset>) -> bool {
+        self.output.would_hold_back(lossless, &self.state)
+    }
+
+    /// Whether there is nothing left to own.
+    pub fn is_over(&self) -> bool {
+        self.state.has_ended() && self.leftovers.are_gone() && !self.state.has_stop_under_way()
+    }
+
+    /// Whether something has been put off to the next turn, which is then due at once.
+    pub fn has_deferred_work(&self) -> bool {
+        self.freshness.wanted() != Need::Nothing
+            || self.has_settled_end()
+            || self.program.keeper.has_news()
+    }
+
+    fn has_settled_end(&self) -> bool {
+        self.end.is_settled() || self.shell.as_ref().is_some_and(ScriptShell::is_settled)
+    }
+
+    // The phases of a turn, in their order.
+
+    /// Learns what has become of the processes, and sends the signals that earlier turns decided on.
+    pub fn hear(&mut self, turn: &mut Turn) {
+        let Session { state, output, program, leftovers, stopper, .. } = self;
+        let has_news = program.keeper.hear(state, turn);
+        if has_news {
+            stopper.look_again();
+            leftovers.look_again();
         }
-        if self.keeper.has_ended(turn) && self.saved.record.keeper.take().is_some() {
-            self.log(Happening::KeeperLost);
-            self.record_now();
-            self.ending.look_again();
+        stopper.advance(program, leftovers, state, turn);
+        self.end.advance(program, output, state, turn);
+        leftovers.advance(program, state, turn);
+        if let Some(shell) = &mut self.shell {
+            shell.advance(program, output, state, turn);
         }
-        self.check_end(turn);
+        self.suspend_key.advance(program, state, turn);
     }
 
-    fn heard_from_keeper(&mut self) {
-        self.probe.keeper_silent = false;
-        // It may have been the program's parent that spoke.
-        self.keeper.check_now();
-        self.ending.look_again();
-        if let Some((_, next)) = &mut self.sweep {
-            *next = Moment(0);
-        }
-    }
-
-    /// The second half, after the clients' requests: does what is due.
-    pub fn act(&mut self, turn: &mut Turn) {
-        self.apply_rules(turn);
-        self.advance_stop(turn);
-        self.check_end(turn);
-        self.advance_script(turn);
-        self.resume_suspended(turn);
-        self.unsaved |= self.saved.live.signs.reporters.settle(turn);
-        self.mind_home(turn);
-        self.publish_deadline();
-    }
-
-    /// Marks a decision to be saved before anything more is sent to a client.
-    fn decided(&mut self) {
-        self.unsaved = true;
-        self.changes += 1;
-    }
-
-    /// The same for a change to the record, which reaches the disk soon.
-    fn record_soon(&mut self) {
-        self.decided();
-        self.write_record_at.get_or_insert_with(|| Moment::now() + RECORD_DELAY);
-    }
-
-    /// The same for one that others must find on disk once a client has heard of it.
-    fn record_now(&mut self) {
-        self.decided();
-        self.write_record_at = Some(Moment(0));
-    }
-
-    /// Saves every decision where the next server finds it. After a failure each turn tries again.
-    pub fn save(&mut self) {
-        if let Err(error) = self.try_save() {
-            tracing::error!(%error, "a decision is not saved");
-        }
-    }
-
-    fn try_save(&mut self) -> Result<(), Refusal> {
-        if self.unsaved {
-            self.saved.store(&self.kit, self.page).doing("save the session's state")?;
-            self.unsaved = false;
-        }
-        Ok(())
-    }
-
-    /// Saves, and writes the record if that is due.
-    pub fn commit(&mut self, turn: &mut Turn) {
-        self.save();
-        if self.unsaved {
-            turn.after(WRITE_RETRY);
-        }
-        if turn.fires(&mut self.write_record_at) && self.write_record(false).is_err() {
-            self.write_record_at = Some(turn.after(WRITE_RETRY));
-        }
-    }
-
-    /// Whether the disk has refused the session's result, in a folder that is still there.
-    pub fn owes_result(&self) -> bool {
-        self.write_record_at.is_some()
-            && self.folder.read_record().is_ok_and(|record| record.end.is_none())
-    }
-
-    /// The record with the figures that change too often to be saved with it.
-    fn current_record(&self) -> Record {
-        Record {
-            output_bytes: self.journal.end(),
-            output_at: Timestamp::from_millis(self.page.get(Word::OutputAt)),
-            latest_input: self.page.offset(Word::LatestInput),
-            ..self.saved.record.clone()
-        }
-    }
-
-    fn write_record(&mut self, durable: bool) -> std::io::Result<()> {
-        let mut record = self.current_record();
-        if self.saved.live.no_record {
-            record.title = None;
-            record.attention.iter_mut().for_each(|attention| attention.text = None);
-        }
-        let written = self.folder.write_record(&record, durable);
-        written.inspect_err(|error| tracing::warn!(%error, "cannot write the record"))
-    }
-
-    /// Adds to the event log. A log that cannot be written stops nothing.
-    pub fn log(&self, what: Happening) {
-        tracing::info!(session = %self.folder.id(), ?what);
-        let _ = self.folder.log(self.folder.entry(self.saved.record.name.as_ref(), what));
-    }
-
-    /// Something has been done that changed nothing, and may have taken memory.
-    pub fn rest_again(&mut self) {
-        self.rest.0 = 0;
-    }
-
-    /// Says whether the session has just gone quiet, in which case it has tidied up.
-    pub fn rest(&mut self, turn: &mut Turn) -> bool {
-        if self.rest.0 != self.changes {
-            self.rest = (self.changes, Some(turn.now + REST_AFTER));
-        }
-        if !turn.fires(&mut self.rest.1) {
-            return false;
-        }
-        self.glance_at_home(turn);
-        self.checkpoint_at_rest();
-        self.journal.free_buffer();
-        self.found = Vec::new();
-        self.commit(turn);
-        self.rest.0 = self.changes;
-        true
-    }
-
-    /// Notes in the record and the log when output stops or starts going to disk.
-    fn note_recording(&mut self) {
-        let happening = match (self.saved.record.recording, self.journal.failure()) {
-            (Recording::Disk, Some(error)) => {
-                Happening::RecordingDegraded { error: error.to_owned() }
-            }
-            (Recording::Degraded, None) => Happening::RecordingResumed,
-            _ => return,
+    /// The one place where output is taken. `lossless` is the place of the last lossless reader. An
+    /// end that was only waiting for its last output is then recorded.
+    pub fn take_output(&mut self, lossless: Option<Offset>, turn: &mut Turn) {
+        let (take, wants_look) = match self.freshness.wanted() {
+            // A look from before an end would be out of date after it.
+            _ if self.has_settled_end() => (Take::Last, false),
+            Need::Look => (Take::All, true),
+            Need::Output => (Take::All, false),
+            Need::Nothing => (Take::Batch, false),
         };
-        let failed = self.journal.failure().is_some();
-        self.saved.record.recording = if failed { Recording::Degraded } else { Recording::Disk };
-        self.log(happening);
-        self.record_now();
+        let Session { state, screen, program, reports, .. } = self;
+        let look = wants_look.then(|| Look::take(&self.helpers, program, state));
+        self.output.take(take, lossless, state, turn.cx, |journal, state| {
+            self.active_at = turn.now;
+            screen.scan(journal, state, |found, state| reports.note_output(found, program, state));
+            screen.checkpointed()
+        });
+        self.freshness.provide(take != Take::Batch, look);
+        if let Some(shell) = &mut self.shell {
+            shell.record_end(state);
+        }
+        if self.end.is_settled() {
+            self.record_end(turn);
+        }
+    }
+
+    fn record_end(&mut self, turn: &mut Turn) {
+        let state = &mut self.state;
+        self.screen.update_title(self.output.journal(), state);
+        let coverage = self.leftovers.search(&mut self.program, state, turn);
+        let exit = self.end.exit(coverage, state);
+        if let Some(shell) = &mut self.shell {
+            shell.note_exit(exit.shell_code(), state, turn.now);
+            shell.record_end(state);
+        }
+        self.end.record(exit, !self.leftovers.are_gone(), state, turn);
+    }
+
+    /// Decides what no client has asked for, after the turn's requests.
+    pub fn decide(&mut self, clients: ClientFacts, turn: &mut Turn) {
+        if let Some(order) = self.due_order(clients, turn) {
+            // An order that has to wait is given again, and a refused one needs no answer.
+            let _ = self.stop(order, clients.has_queued_input, turn);
+        }
+        reports::settle_reporters(&mut self.state, turn);
+        self.screen.forget_marks_before(clients.oldest_mark.unwrap_or(u64::MAX));
+        if !self.is_over() {
+            let Session { state, output, screen, program, .. } = self;
+            self.guard.advance(Contents { state, output, screen, keeper: &program.keeper }, turn);
+        }
+    }
+
+    fn do_rules_apply(&self) -> bool {
+        let live = self.state.live();
+        live.stop.is_none() && live.stopped.is_none() && !self.record().service && !self.is_over()
+    }
+
+    fn due_order(&mut self, clients: ClientFacts, turn: &mut Turn) -> Option<StopOrder> {
+        if !self.state.has_stop_under_way()
+            && self.shell.as_ref().is_some_and(|shell| shell.is_stuck(turn))
+        {
+            let reason = "its shell did not abandon a cancelled script".to_owned();
+            return Some(by_server(Cause::Killed, None, Some(reason)));
+        }
+        if !self.do_rules_apply() {
+            return None;
+        }
+        if let order @ Some(_) = self.rules.timed_order(&mut self.state, turn) {
+            return order;
+        }
+        if !turn.is_due(self.rules.next_parking_look(&self.state)?) {
+            return None;
+        }
+        let mut judgement = None;
+        if !clients.has_writer {
+            let Poll::Ready(look) = self.poll_look() else { return None };
+            judgement = Some(self.judge(&look, clients.has_queued_input));
+        }
+        self.rules.parking_order(judgement, &self.state, turn)
+    }
+
+    /// Begins to read the output, once the creator has attached or has been waited for in vain.
+    pub fn await_first_viewer(&mut self, has_come: bool, turn: &mut Turn) {
+        let live = self.state.live();
+        if live.awaits_viewer
+            && (has_come || live.stop.is_some() || turn.is_due(live.started + VIEWER_WAIT))
+        {
+            self.state.edit().live.awaits_viewer = false;
+            turn.again();
+        }
+    }
+
+    /// Does what was put off while the session was busy, and frees memory.
+    pub fn rest(&mut self, turn: &mut Turn) {
+        self.guard.check_for_move(self.state.folder(), turn);
+        self.checkpoint_at_rest();
+        self.output.free_buffer();
+    }
+
+    fn checkpoint_at_rest(&mut self) {
+        self.screen.rest(self.output.journal(), &mut self.state);
+        self.output.trim(self.screen.checkpointed());
+    }
+
+    /// Saves the turn's decisions, before any client hears of them.
+    pub fn commit(&mut self, turn: &mut Turn) {
+        self.state.commit(turn);
+        let live = self.state.live();
+        if self.do_rules_apply() {
+            let owner = self.record().owner.as_ref().filter(|_| live.owner_gone.is_none());
+            let owner = owner.map(|owner| &owner.identity);
+            self.program.keeper.publish(self.rules.deadline(&self.state), owner);
+        } else {
+            self.program.keeper.publish(live.stop.as_ref().map(|stop| stop.kill_at), None);
+        }
     }
 
     /// The server's last act. The keeper then exits too.
-    pub fn finish(&mut self) {
-        if !self.saved.live.no_record {
+    pub fn finish(mut self) {
+        let is_recorded = !self.state.live().no_record;
+        if is_recorded {
             self.checkpoint_at_rest();
         }
-        if self.write_record_at.is_some() {
-            let _ = self.write_record(false);
+        self.state.flush();
+        if is_recorded {
+            let _ = self.journal().write_back();
         }
-        if !self.saved.live.no_record {
-            let _ = self.journal.write_back();
-        }
-        self.page.set(Word::Finished, 1);
-        let _ = std::fs::remove_file(self.folder.socket_path());
+        let folder = self.state.folder();
+        self.state.page().set(Word::Finished, 1);
+        let _ = std::fs::remove_file(folder.socket_path());
         // A stopped keeper would hold the lock of a session that nobody serves.
-        self.thaw_host();
-        if self.saved.record.keeper.is_none() {
-            self.folder.dir().apply_retention(&self.folder);
+        self.program.thaw_host(&self.state);
+        if self.record().keeper.is_none() {
+            folder.dir().apply_retention(folder);
         }
     }
 
-    /// Continues the host's other processes, in case someone has stopped one.
-    fn thaw_host(&self) {
-        for process in self.saved.record.keeper.iter().chain(&self.page.parent()) {
-            let _ = os::send_signal(process, &[nix::sys::signal::SIGCONT]);
+    // What clients ask, between `take_output` and `commit`. `Pending` means the next turn.
+
+    pub fn poll_output(&mut self) -> Poll<OutputTaken> {
+        self.freshness.poll_output()
+    }
+
+    pub fn poll_look(&mut self) -> Poll<FreshLook> {
+        self.freshness.poll_look()
+    }
+
+    /// The screen, with all of the output that has been taken.
+    pub fn current_screen(&mut self) -> &Screen {
+        self.screen.catch_up(self.output.journal(), &mut self.state)
+    }
+
+    pub fn judge(&mut self, look: &FreshLook, has_queued_input: bool) -> Judgement {
+        let mut modes = TerminalModes::default();
+        if self.io().is_terminal() && !self.state.has_ended() {
+            modes.cooked = self.io().is_cooked();
+            // Only raw mode needs the model, which a flood may have left far behind.
+            if !modes.cooked {
+                modes.bracketed_paste =
+                    self.current_screen().terminal.input_modes().bracketed_paste;
+            }
         }
+        look.look().judge(modes, has_queued_input, &self.program, &mut self.state)
+    }
+
+    pub fn is_serving(&mut self, port: &mut PortCheck) -> bool {
+        port.is_served(&mut self.program, &self.state)
+    }
+
+    /// The status, but for its viewers.
+    pub fn status(&mut self, look: &FreshLook, has_queued_input: bool, turn: &mut Turn) -> Status {
+        if self.state.has_ended() {
+            self.leftovers.search(&mut self.program, &mut self.state, turn);
+        }
+        let judgement = self.judge(look, has_queued_input);
+        self.screen.update_title(self.output.journal(), &mut self.state);
+        let mut status = self.state.current_record().status(Liveness::Responsive, wall_clock());
+        status.activity = judgement.activity;
+        status.work = judgement.work;
+        status.foreground = judgement.foreground;
+        status.problem =
+            self.journal().failure().map(|error| format!("cannot write output to disk: {error}"));
+        status
+    }
+
+    /// Begins a stop, or joins the one under way. Every path comes through here. The judgement and
+    /// the record are made in one call, so no hold or input can come between them.
+    pub fn stop(
+        &mut self,
+        order: StopOrder,
+        has_queued_input: bool,
+        turn: &mut Turn,
+    ) -> Poll<Result<(), Error>> {
+        if self.state.has_stop_under_way() {
+            self.stopper.join(order.request.grace, &mut self.state, turn);
+            return Poll::Ready(Ok(()));
+        }
+        // A program that is dead already has its end recorded first, or the stop would be taken for
+        // its cause.
+        self.end.hurry();
+        if self.end.is_settled() {
+            return Poll::Pending;
+        }
+        if self.state.has_ended() {
+            self.leftovers.search(&mut self.program, &mut self.state, turn);
+        }
+        if order.applies_to(self.record())? {
+            let look = ready!(self.poll_look());
+            let Judgement { activity, work, .. } = self.judge(&look, has_queued_input);
+            let coverage = self.program.coverage(&self.state);
+            let stop = order.decide(self.record(), (activity, work), coverage, Moment::now())?;
+            self.stopper.begin(stop, &mut self.state, turn);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Signals each process of the foreground job.
+    pub fn signal(&mut self, name: &str, by: Sender) -> Result<Vec<Pid>, Error> {
+        let (signal, pids) = self.program.signal_foreground(name, &self.state)?;
+        // A job that stops now does so at the sender's wish, not for the suspend key.
+        self.state.edit().live.suspension = None;
+        let listed = pids.iter().copied().take(MAX_LISTED).collect();
+        self.state.log(Happening::Signalled {
+            signal: name.to_owned(),
+            pids: listed,
+            by: by.clone(),
+        });
+        self.end.note_signal(signal, by);
+        self.rules.touch();
+        Ok(pids)
+    }
+
+    /// Makes a change and saves it, or makes none. `None` means that another process has the lock
+    /// on a name, and the change is to be tried again. The server sees to viewers and sizes itself.
+    pub fn change(
+        &mut self,
+        change: &Change,
+        by: Sender,
+        now: Moment,
+    ) -> Result<Option<()>, Error> {
+        let happening = match change {
+            Change::Hold(hold) => {
+                self.rules.touch();
+                self.state.transact(|state| holds::add(hold, by, state, now))?
+            }
+            Change::Release { id } => self.state.transact(|state| holds::release(id, by, state))?,
+            Change::Report { status, text } => {
+                return self.report(*status, text.clone(), by, now).map(Some);
+            }
+            Change::Adopt { owner } => {
+                // What an ended program left running still has an owner.
+                if self.is_over() || self.state.is_being_stopped() || self.record().service {
+                    self.state.require_running()?;
+                }
+                self.rules.adopt(owner.as_ref(), by, &mut self.state)?
+            }
+            _ => {
+                let folder = self.state.folder().clone();
+                let edit = |state: &mut State| {
+                    folder.change_name_or_labels(&mut state.edit().record, change, by)
+                };
+                let Some(happening) = self.state.transact(edit)? else { return Ok(None) };
+                happening
+            }
+        };
+        self.state.log(happening);
+        Ok(Some(()))
+    }
+
+    fn report(
+        &mut self,
+        declared: Declared,
+        text: Option<String>,
+        by: Sender,
+        now: Moment,
+    ) -> Result<(), Error> {
+        self.state.require_running()?;
+        if declared == Declared::Unknown {
+            return Err(Error::unsupported("this status"));
+        }
+        check_text("report", text.as_deref().unwrap_or_default())?;
+        // To say once more that it is idle is no sign of work.
+        if self
+            .state
+            .live()
+            .declarations
+            .report
+            .as_ref()
+            .is_none_or(|(earlier, _)| *earlier != declared)
+        {
+            self.rules.touch();
+        }
+        self.state.transact(|state| {
+            reports::note_report((declared, text), by.pid, &mut self.program, state, now);
+            Ok(())
+        })
+    }
+
+    /// Starts a script, unless its id is known, and gives it as it stands.
+    pub fn exec(
+        &mut self,
+        request: &ExecRequest,
+        _: OutputTaken,
+        turn: &mut Turn,
+    ) -> Result<Script, Error> {
+        let known = self.record().script(&request.id).cloned();
+        let Some(text) = request.script.as_ref().filter(|_| known.is_err()) else { return known };
+        if self.shell.is_some() || self.state.has_ended() {
+            self.state.require_running()?;
+        }
+        let Some(shell) = &mut self.shell else { return known };
+        self.rules.touch();
+        shell.start(request, text, &mut self.program, &mut self.state, turn)
+    }
+
+    /// Begins to abandon the running script, if there is one, and gives its id.
+    pub fn cancel_script(&mut self, turn: &Turn) -> Result<Option<ScriptId>, Error> {
+        self.record().require_script_shell()?;
+        if let Some(shell) = &mut self.shell {
+            shell.cancel(&mut self.state, turn);
+        }
+        Ok(self.record().running_script().map(|script| script.id.clone()))
+    }
+
+    /// Gives the session this size, as near as it can have it. What the program has written so far
+    /// was meant for the old size, and so must have been taken.
+    pub fn resize(&mut self, size: Size, _: OutputTaken) {
+        let Some(size) = size.usable().filter(|&size| size != self.record().size()) else { return };
+        self.screen.resize(size, self.output.journal(), &mut self.state);
+        self.state.save();
+        self.io().set_size(size, self.state.live().theme.cell);
+    }
+
+    /// Makes a repaint for a viewer, and counts it.
+    pub fn repaint(&mut self, viewer: &ViewOptions, with_history: bool) -> Repaint {
+        self.state.edit().record.repaints += 1;
+        let journal = self.output.journal();
+        self.screen.catch_up(journal, &mut self.state).repaint(viewer, with_history, journal)
+    }
+
+    /// Learns what a viewer's terminal said of itself.
+    pub fn learn_theme(&mut self, new: Theme) {
+        let theme = &mut self.state.edit().live.theme;
+        theme.foreground = new.foreground.or(theme.foreground);
+        theme.background = new.background.or(theme.background);
+        theme.cell = new.cell.or(theme.cell);
+    }
+
+    /// Points the session's `SSH_AUTH_SOCK` at this agent.
+    pub fn follow_agent(&mut self, agent: &OsStr) {
+        agent_link::follow(agent, &mut self.state);
+    }
+
+    /// The same, if it leads nowhere.
+    pub fn offer_agent(&mut self, agent: &OsStr) {
+        agent_link::offer(agent, &mut self.state);
+    }
+
+    /// Someone is here who can answer.
+    pub fn note_attendance(&mut self) {
+        self.rules.touch();
+        attention::clear(&mut self.state);
+    }
+
+    /// A viewer has come, gone or changed its size.
+    pub fn note_viewers_changed(&mut self) {
+        self.state.note_change();
+    }
+
+    /// A sender's input begins here in the output.
+    pub fn note_input(&mut self) {
+        self.state.note_input();
+    }
+
+    /// Called before typed bytes are written. It saves, so that no server sees their effect and not
+    /// what they have made lapse.
+    pub fn note_typing(&mut self, bytes: &[u8], turn: &mut Turn) {
+        self.note_attendance();
+        self.active_at = turn.now;
+        self.state.note_change();
+        self.suspend_key.note_typing(bytes, &mut self.program, &mut self.state, turn);
+        self.reports.note_typing(bytes, &mut self.program, &mut self.state);
+        self.state.save();
+    }
+
+    pub fn poll_write_input(
+        &mut self,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.program.io.poll_write(cx, bytes)
+    }
+
+    /// Writes the answers to the program's queries.
+    pub fn poll_write_replies(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let replies = self.screen.unwritten_replies();
+        while !replies.is_empty() {
+            let written = ready!(self.program.io.poll_write(cx, replies))?;
+            replies.advance(written);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Drops the input that the terminal holds.
+    pub fn discard_input(&mut self) {
+        self.program.io.discard_input();
+    }
+
+    /// Closes the pipe to a background shell's stdin.
+    pub fn close_input(&mut self) {
+        self.program.io.close_pipe();
+        self.program.keeper.close_input();
     }
 }

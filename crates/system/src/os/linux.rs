@@ -194,45 +194,6 @@ pub fn with_short_path<T>(
     action(format!("/proc/self/fd/{}", folder.as_raw_fd()).into())
 }
 
-/// Unmaps this binary's code and constants, which come back from the page cache when next used.
-/// The kernel maps 64 KiB round each page that is touched, so starting up leaves megabytes mapped,
-/// most of them the command line's, and a host that sleeps needs none of it.
-pub fn release_code() {
-    unsafe extern "C" fn release(
-        object: *mut libc::dl_phdr_info,
-        _: usize,
-        _: *mut libc::c_void,
-    ) -> i32 {
-        // SAFETY: the loader passes a valid description, with that many headers.
-        let (base, headers) = unsafe {
-            (
-                (*object).dlpi_addr as usize,
-                std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into()),
-            )
-        };
-        let page = rustix::param::page_size();
-        for header in headers
-            .iter()
-            .filter(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0)
-        {
-            let start = base + header.p_vaddr as usize;
-            let first_page = start / page * page;
-            // SAFETY: a segment that was never writable is the same as its file, and shares no page.
-            unsafe {
-                libc::madvise(
-                    first_page as _,
-                    start - first_page + header.p_memsz as usize,
-                    libc::MADV_DONTNEED,
-                )
-            };
-        }
-        // The first object is the binary. The libraries' pages are shared with every process.
-        1
-    }
-    // SAFETY: the callback keeps nothing that it is given.
-    unsafe { libc::dl_iterate_phdr(Some(release), std::ptr::null_mut()) };
-}
-
 /// Gives freed heap back to the system.
 pub fn trim_heap() {
     #[cfg(target_env = "gnu")]

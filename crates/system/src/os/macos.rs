@@ -163,9 +163,6 @@ pub fn with_short_path<T>(
     result
 }
 
-/// Does nothing: the system pages code out by itself.
-pub fn release_code() {}
-
 /// Does nothing: the allocator returns memory by itself.
 pub fn trim_heap() {}
 

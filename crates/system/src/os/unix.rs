@@ -18,10 +18,13 @@ use ptyhost_protocol::{Pid, Size};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-/// Forks, and gives the parent the child's pid. Only a host process calls this, before it has a
-/// runtime or any other thread.
-pub fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: the caller has one thread, so the child inherits no lock that another holds.
+/// Forks, and gives the parent the child's pid.
+///
+/// # Safety
+///
+/// The process has one thread. The child would otherwise inherit locks that nobody will release.
+pub unsafe fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the caller's promise.
     Ok(match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Some(Pid(child.as_raw() as u32)),
         ForkResult::Child => None,
@@ -74,11 +77,17 @@ pub fn is_inheritable(fd: RawFd) -> bool {
 }
 
 /// Takes every descriptor that the launcher left open, but the standard three.
-pub fn take_inherited() -> io::Result<Vec<OwnedFd>> {
+///
+/// # Safety
+///
+/// Nothing in this process owns a descriptor that would survive an exec.
+pub unsafe fn take_inherited() -> io::Result<Vec<OwnedFd>> {
     let names = std::fs::read_dir(super::DESCRIPTOR_FOLDER)?.flatten().map(|file| file.file_name());
     let listed = names.filter_map(|name| name.to_str()?.parse().ok());
     // The listing's own descriptor is among them, and is not inheritable.
-    listed.filter(|&fd| fd > 2 && is_inheritable(fd)).map(adopt_inherited).collect()
+    let inherited = listed.filter(|&fd| fd > 2 && is_inheritable(fd));
+    // SAFETY: the caller's promise, and the listing names each descriptor once.
+    inherited.map(|fd| unsafe { adopt_inherited(fd) }).collect()
 }
 
 /// A file in `folder` that has no name, and goes with its last descriptor.
@@ -108,17 +117,21 @@ pub fn own_user() -> Option<nix::unistd::User> {
 }
 
 /// Takes a descriptor that the previous program image left open for this one.
-pub fn adopt_inherited(fd: RawFd) -> io::Result<OwnedFd> {
+///
+/// # Safety
+///
+/// Nothing in this process owns `fd`.
+pub unsafe fn adopt_inherited(fd: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: setting a flag on a closed descriptor only fails.
     if unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) } < 0 {
         return Err(io::Error::last_os_error());
     }
-    // SAFETY: it is open, and the keeper names each descriptor once.
+    // SAFETY: it is open, and the caller promises that it has no other owner.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
 /// Lets a descriptor survive the next exec, and gives its number.
-pub fn bequeath(fd: OwnedFd) -> io::Result<RawFd> {
+pub fn keep_across_exec(fd: OwnedFd) -> io::Result<RawFd> {
     fcntl(&fd, FcntlArg::F_SETFD(FdFlag::empty()))?;
     Ok(fd.into_raw_fd())
 }
@@ -178,8 +191,12 @@ pub fn set_terminal_size(fd: impl AsFd, size: Size, cell: (u16, u16)) -> io::Res
 }
 
 /// Copies the descriptor of a PTY master, which its library lends only as a number.
-pub fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: the caller holds the library's owner of `fd` across this call.
+///
+/// # Safety
+///
+/// `fd` stays open during the call.
+pub unsafe fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the caller's promise.
     unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()
 }
 
@@ -339,7 +356,8 @@ pub fn receive_with_fds(socket: impl AsFd, bytes: &mut [u8]) -> io::Result<(usiz
     let mut fds = Vec::new();
     for control in message.cmsgs()? {
         if let ControlMessageOwned::ScmRights(numbers) = control {
-            fds.extend(numbers.into_iter().flat_map(adopt_inherited));
+            // SAFETY: the kernel has just opened these for this call.
+            fds.extend(numbers.into_iter().flat_map(|fd| unsafe { adopt_inherited(fd) }));
         }
     }
     Ok((message.bytes, fds))

@@ -37,7 +37,12 @@ pub struct Detachment {
 
 impl Detachment {
     /// Has `command` start in a session of its own, with default signal handling.
-    pub fn apply(self, command: &mut Command) -> io::Result<()> {
+    ///
+    /// # Safety
+    ///
+    /// A process in which the exec of `command` has failed uses no descriptor with a number of
+    /// `extra`, since those have been overwritten.
+    pub unsafe fn apply(self, command: &mut Command) -> io::Result<()> {
         // Copies out of the way, so that placing one cannot overwrite another.
         let above = self.extra.iter().map(|&(_, number)| number + 1).max().unwrap_or(0);
         let copy = |(fd, _): &(OwnedFd, RawFd)| rustix::io::fcntl_dupfd_cloexec(fd, above);
@@ -45,10 +50,10 @@ impl Detachment {
         let prepare = move || {
             nix::unistd::setsid()?;
             if self.terminal {
-                rustix::process::ioctl_tiocsctty(io::stdin())?;
+                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
             }
             for (fd, (_, number)) in copies.iter().zip(&self.extra) {
-                // SAFETY: whatever had that number would have been closed by the exec.
+                // SAFETY: the caller has given up whatever had that number.
                 unsafe { libc::dup2(fd.as_raw_fd(), *number) };
             }
             for &Limit(resource, soft, hard) in &self.limits {
@@ -58,7 +63,7 @@ impl Detachment {
             super::reset_signals();
             Ok(())
         };
-        // SAFETY: the keeper has one thread, so the child may do anything before its exec.
+        // SAFETY: the closure takes no lock and allocates nothing.
         unsafe { command.pre_exec(prepare) };
         Ok(())
     }

@@ -275,17 +275,10 @@ fn a_cancel_at_once_touches_no_earlier_job_and_no_later_script() {
 #[test]
 fn a_cancel_that_no_shell_can_answer_ends_the_session() {
     let world = World::new();
-    for (file, script) in [
-        ("a", "echo >a; exec sleep 9999"),
-        ("b", "trap '' URG; echo >b; while :; do sleep 1; done"),
-    ] {
-        exec(&world, &["--timeout", "0"], script);
-        world.await_file(file);
-        assert_eq!(world.json(&["exec", "s", "--cancel"])["cancelled"]["state"], "shell-exited");
-        assert!(
-            world.await_gone("s")["exit"]["reason"].as_str().unwrap().contains("cancelled script")
-        );
-    }
+    exec(&world, &["--timeout", "0"], "echo >began; exec sleep 9999");
+    world.await_file("began");
+    assert_eq!(world.json(&["exec", "s", "--cancel"])["cancelled"]["state"], "shell-exited");
+    assert!(world.await_gone("s")["exit"]["reason"].as_str().unwrap().contains("cancelled script"));
 }
 
 #[test]

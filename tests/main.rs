@@ -16,6 +16,7 @@ mod exec;
 mod fleet;
 mod formats;
 mod frontend;
+mod growth;
 mod hygiene;
 mod interrupts;
 mod liveness;

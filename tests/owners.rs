@@ -122,15 +122,16 @@ fn with_no_matching_ancestor_it_says_so_and_outlives_its_launcher() {
 fn a_restarted_frontend_adopts_within_the_grace_and_is_the_owner_from_then_on() {
     let world = World::new();
     let ((first, first_pid), (second, second_pid)) = (bystander(&world), bystander(&world));
-    world.start_with("s", &["--owner", &first_pid, "--owner-grace", "8s"], FOREVER);
+    world.start_with("s", &["--owner", &first_pid, "--owner-grace", "1h"], FOREVER);
     signal(&first.identity(), SIGKILL);
     eventually("it notices", || !world.events("s", "owner-gone").is_empty());
     world.ok(&["adopt", "s", "--owner", &second_pid]);
-    world.ok(&["wait", "s", "--quiet", "9s"]);
 
-    let second = second.identity();
-    signal(&second, SIGKILL);
-    assert_stopped_for(&world, &second);
+    // A second grace begins only if the adoption has ended the first.
+    signal(&second.identity(), SIGKILL);
+    let gone = until("it notices again", || world.events("s", "owner-gone").get(1).cloned());
+    assert_eq!(gone["owner"]["pid"].to_string(), second_pid);
+    world.ok(&["kill", "s"]);
     world.run(&["adopt", "s", "--no-owner"]).fails(1, "ended");
 }
 

@@ -1,4 +1,7 @@
-//! `repair` puts another binary's server under a running program, or falls back.
+//! Another binary's server is put under a running program, or fallen back from. `first_release`
+//! does it across real releases.
+
+mod first_release;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -3,52 +3,59 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use ptyhost_host::pace::{Pace, Situation, Step};
-use ptyhost_host::peer::{Peer, Typing};
-use ptyhost_protocol::{Decoder, Event, HELLO, Offset, Request};
+use ptyhost_host::fuzzing::{Pace, Peer, Situation, Step, Typing};
+use ptyhost_protocol::{Decoder, Event, FrameError, HELLO, Offset, Request};
 use ptyhost_system::Moment;
 
 #[derive(Default)]
-struct Server {
+struct Connection {
     peer: Peer,
     pace: Pace,
     read_only: bool,
-    /// The input that was admitted and not yet written.
-    queued: usize,
+    /// The input that has been written, which no acknowledgement may exceed.
+    written: u64,
     /// What the client gets.
     client: Decoder,
 }
 
-impl Server {
+impl Connection {
     fn serve(&mut self) {
         while let Some(request) = self.peer.next_request() {
             match request {
-                Request::View(options) => self.read_only = options.read_only,
+                Request::View(options) => {
+                    // The input so far was sent before the client became a viewer.
+                    self.peer.drop_typing();
+                    self.read_only = options.read_only;
+                }
+                Request::Start(_) | Request::Input(_) | Request::Greeting(_) => panic!("{request:?}"),
                 Request::Shown(offset) => self.pace.shown(offset),
                 Request::Repaint(()) => self.pace.invalidate(),
-                Request::Input(input) => {
-                    assert!(!self.read_only);
-                    self.queued += input.data.len();
-                    self.pace.typed();
-                }
                 Request::Stop(_) | Request::Signal(_) | Request::Change(_) | Request::Exec(_) => {
                     assert!(!self.read_only)
                 }
                 other => assert!(other.kind() < ptyhost_protocol::FIRST_MACHINE_KIND),
             }
         }
-        self.client.feed(&self.peer.outbox.split());
-        while self.client.decode::<Event>().unwrap().is_some() {}
+        assert!(!self.read_only || self.peer.typing().is_none());
+        self.client.feed(&self.peer.outbox().split());
+        while let Some(event) = self.client.decode().transpose() {
+            match event {
+                Ok(Event::Ack(ack)) => assert!(ack.written <= self.written),
+                // What a client that has sent no greeting is refused with.
+                Ok(_) | Err(FrameError::RetiredKind(9)) => {}
+                Err(error) => panic!("{error}"),
+            }
+        }
     }
 
     fn write(&mut self, most: usize) {
-        let written = match self.peer.typing() {
-            Some(Typing::Bytes(input)) => input.data.len().min(most),
-            _ => 0,
+        let Some(Typing::Bytes(input)) = self.peer.typing() else {
+            return self.peer.finish_typing();
         };
-        self.queued -= written;
+        let written = input.data.len().min(most);
+        self.written += written as u64;
+        self.pace.typed();
         self.peer.wrote(written);
-        self.peer.acknowledge();
     }
 
     /// A viewer is never sent output that does not exist, and never waits for a time gone by.
@@ -60,7 +67,10 @@ impl Server {
                 assert!(bytes > 0 && before + bytes as usize <= at.end && !at.cropped);
                 self.pace.advance(before + bytes as usize, bytes % 7 == 0);
             }
-            Step::Repaint { .. } => assert_eq!(self.pace.sent(), at.end),
+            Step::Repaint { .. } => {
+                self.pace.repainted(at);
+                assert_eq!(self.pace.sent(), at.end);
+            }
             Step::Wait(until) => assert!(until > at.now),
             Step::Current => assert_eq!(before, at.end),
         }
@@ -68,7 +78,7 @@ impl Server {
 }
 
 fuzz_target!(|input: &[u8]| {
-    let mut server = Server::default();
+    let mut server = Connection::default();
     let mut at = Situation {
         now: Moment(1 << 40),
         end: Offset(0),
@@ -76,10 +86,10 @@ fuzz_target!(|input: &[u8]| {
         cropped: false,
         ended: false,
     };
-    server.peer.decoder.feed(&HELLO);
+    server.peer.inbox().extend_from_slice(&HELLO);
     // The stream comes first, so that any recorded one is a seed. It chooses the actions too.
     for (piece, &action) in input.chunks(3).zip(input.iter().rev()) {
-        server.peer.decoder.feed(piece);
+        server.peer.inbox().extend_from_slice(piece);
         server.serve();
         let amount = usize::from(action >> 3);
         match action % 8 {

@@ -7,7 +7,7 @@ use ptyhost_system::{Moment, process};
 use super::parking::{Parking, Stillness};
 use crate::session::activity::Judgement;
 use crate::session::program::ExitWatch;
-use crate::session::state::State;
+use crate::session::state::{Live, State};
 use crate::turn::Turn;
 
 pub struct RuleWatch {
@@ -28,12 +28,10 @@ fn watch_owner(state: &State) -> ExitWatch {
 }
 
 /// The rule with the earliest deadline, of those that need no observing.
-fn next_timed(state: &State) -> Option<(Moment, Cause, Rule)> {
+fn next_timed(rules: &Rules, live: &Live) -> Option<(Moment, Cause, Rule)> {
     let timed = |from: Moment, cause, name: &str, after_ms: Millis| {
         (from + after_ms, cause, Rule { name: name.to_owned(), after_ms })
     };
-    let rules = &state.record().rules;
-    let live = state.live();
     let timeout =
         rules.kill_after_ms.map(|after| timed(live.started, Cause::Timeout, "kill-after", after));
     let orphan =
@@ -84,7 +82,8 @@ impl RuleWatch {
             state
                 .log(Happening::OwnerGone { owner, grace_ms: state.record().rules.owner_grace_ms });
         }
-        let (_, cause, rule) = next_timed(state).filter(|(at, ..)| turn.is_due(*at))?;
+        let (_, cause, rule) =
+            next_timed(&state.record().rules, state.live()).filter(|(at, ..)| turn.is_due(*at))?;
         let owner = owner(state).filter(|_| cause == Cause::OwnerGone);
         Some(by_server(cause, Some(rule), owner.map(|owner| format!("its owner, {owner}, ended"))))
     }
@@ -115,8 +114,34 @@ impl RuleWatch {
 
     /// When a working server next acts for a rule.
     pub fn deadline(&self, state: &State) -> Option<Moment> {
-        let timed = next_timed(state).map(|(at, ..)| at);
+        let timed = next_timed(&state.record().rules, state.live()).map(|(at, ..)| at);
         // Where the owner cannot be watched, the keeper cannot see its end either.
         [timed, self.next_parking_look(state), self.owner.next_check()].into_iter().flatten().min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_owners_grace_runs_only_while_it_is_gone_and_the_earlier_deadline_wins() {
+        let second = |count: u64| Moment(count * 1_000_000);
+        let rules = Rules {
+            kill_after_ms: Some(Millis(60_000)),
+            owner_grace_ms: Millis(8000),
+            ..Rules::default()
+        };
+        let next = |owner_gone: Option<u64>| {
+            let live = Live {
+                started: second(100),
+                owner_gone: owner_gone.map(second),
+                ..Live::default()
+            };
+            next_timed(&rules, &live).map(|(at, cause, _)| (at, cause))
+        };
+        assert_eq!(next(Some(110)), Some((second(118), Cause::OwnerGone)));
+        assert_eq!(next(None), Some((second(160), Cause::Timeout)));
+        assert_eq!(next(Some(155)), Some((second(160), Cause::Timeout)));
     }
 }

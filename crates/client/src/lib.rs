@@ -32,21 +32,33 @@
 //! session: `$PTYHOST_BIN`, else on `PATH`, or see [`Client::with_binary`].
 
 mod client;
+#[path = "link/connection.rs"]
 mod connection;
+#[path = "streams/events.rs"]
 mod events;
+#[path = "exec/execution.rs"]
 mod exec;
+#[path = "streams/fleet.rs"]
 mod fleet;
 mod link;
+#[path = "link/liveness.rs"]
 pub mod liveness;
 mod local;
+#[path = "streams/logs.rs"]
 mod logs;
+#[path = "calls/owner.rs"]
 mod owner;
+#[path = "streams/reader.rs"]
 mod reader;
 mod remote;
+#[path = "calls/send.rs"]
 mod send;
 mod session;
+#[path = "streams/view/mod.rs"]
 mod view;
+#[path = "streams/view/state.rs"]
 pub mod view_state;
+#[path = "calls/wait.rs"]
 mod wait;
 mod wire;
 

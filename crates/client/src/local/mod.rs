@@ -1,6 +1,7 @@
 //! This machine's sessions: their sockets, locks and files.
 
 mod archive;
+#[path = "../calls/list.rs"]
 mod list;
 mod repair;
 mod start;

@@ -4,6 +4,7 @@
 //! so the remote shell never sees an argument.
 
 mod bridge;
+#[path = "../serve_bridge.rs"]
 mod serve;
 mod ssh;
 mod stderr;

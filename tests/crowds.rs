@@ -2,8 +2,7 @@
 
 use std::os::unix::net::UnixStream;
 
-use ptyhost_client::ReadEvent;
-use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil};
+use ptyhost_client::{ReadEvent, ReadFrom, ReadOptions, ReadUntil};
 
 use crate::support::*;
 
@@ -25,8 +24,8 @@ fn more_followers_than_there_is_room_for_keep_out_neither_status_nor_kill() {
                 let mut follower = session.read(options);
                 loop {
                     match follower.next().await {
-                        Ok(ReadEvent::Began(_)) => break followers.push(follower),
-                        Ok(_) => {}
+                        Ok(Some(ReadEvent::Began(_))) => break followers.push(follower),
+                        Ok(event) => assert!(event.is_some()),
                         Err(error) => {
                             break refused +=
                                 usize::from(error.to_string().contains("no descriptors"));

@@ -1,7 +1,6 @@
 //! Scripts in a persistent shell, under bash and under dash.
 
-use ptyhost_client::protocol::ScriptState;
-use ptyhost_client::{ErrorCode, Exec, LogPiece};
+use ptyhost_client::{ErrorCode, Exec, LogPiece, ScriptState};
 
 use crate::support::*;
 

@@ -1,7 +1,6 @@
 //! A session that is bound to an owner ends with that owner, and with no other process.
 
-use ptyhost_client::Spec;
-use ptyhost_client::protocol::Known;
+use ptyhost_client::{Known, Spec};
 
 use crate::support::*;
 

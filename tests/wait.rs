@@ -1,7 +1,6 @@
 //! Waiting for a condition, with no race after a send.
 
-use ptyhost_client::protocol::WaitReason;
-use ptyhost_client::{Conditions, LogOptions, Spec, Typed, Wait};
+use ptyhost_client::{Conditions, LogOptions, Spec, Typed, Wait, WaitReason};
 
 use crate::support::*;
 

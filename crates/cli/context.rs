@@ -1,7 +1,7 @@
 //! What every verb is given, and the ways to find a session through it.
 
-use ptyhost_client::protocol::{Known, Pid, SESSION_VARIABLE};
-use ptyhost_client::{Client, Error, ErrorCode, Result, Session, owner_by_pid};
+use ptyhost_client::{Client, Error, ErrorCode, Known, Pid, Result, Session, owner_by_pid};
+use ptyhost_protocol::SESSION_VARIABLE;
 
 use crate::exit_code::ExitCode;
 use crate::machines::Machine;
@@ -19,9 +19,7 @@ pub struct Context {
 impl Context {
     /// The session with this name or id.
     pub async fn find(&self, session: &str) -> Result<Session> {
-        // Trimming is safe, since a name cannot end in white space. It is needed, since a shell's
-        // `$(...)` leaves the CR of a CRLF.
-        self.client.find(session.trim()).await
+        self.client.find(session).await
     }
 
     /// The session named, else the one that this command runs in.
@@ -37,18 +35,16 @@ impl Context {
     }
 
     async fn find_or_else(&self, session: Option<&str>, outside: ErrorCode) -> Result<Session> {
-        let own = std::env::var(SESSION_VARIABLE)
-            .ok()
-            .filter(|id| !id.is_empty() && !self.client.is_remote());
-        let missing = || {
+        // An empty name counts as none: a hook may pass the session variable in quotes when it is
+        // not set.
+        if let Some(name) = session.filter(|name| !name.trim().is_empty()) {
+            return self.find(name).await;
+        }
+        self.client.find_own().await?.ok_or_else(|| {
             outside.because(format!(
                 "name a session: this is not inside one (${SESSION_VARIABLE} is not set)"
             ))
-        };
-        // An empty name counts as none: a hook may pass the session variable in quotes when it is
-        // not set.
-        let session = session.filter(|name| !name.trim().is_empty());
-        self.find(session.or(own.as_deref()).ok_or_else(missing)?).await
+        })
     }
 
     pub fn require_local(&self, flag: &str) -> Result<()> {

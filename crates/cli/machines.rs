@@ -1,9 +1,8 @@
 //! The machines that `--on` and `--via` name.
 
 use nix::sys::resource::Resource;
-use ptyhost_client::protocol::ListOptions;
-use ptyhost_client::terminal::raise_limit;
-use ptyhost_client::{Client, FleetEvent, Result};
+use ptyhost_client::{Client, FleetEvent, ListOptions, Result};
+use ptyhost_system::os::raise_limit;
 use tokio::sync::mpsc;
 
 /// How many events wait for the command to take them.
@@ -27,11 +26,9 @@ pub fn watch_all(
         let mut fleet = machine.client.watch(options.clone());
         let sender = sender.clone();
         tokio::spawn(async move {
-            loop {
-                let event = fleet.next().await;
-                let failed = event.is_err();
+            while let Some(event) = fleet.next().await.transpose() {
                 let sent = sender.send((index, event)).await;
-                if sent.is_err() || failed {
+                if sent.is_err() {
                     return;
                 }
             }

@@ -12,7 +12,6 @@ mod mcp;
 mod output;
 mod signals;
 mod stdin;
-mod stop;
 mod top;
 mod usage;
 mod verbs;

@@ -3,8 +3,8 @@
 use std::task::{Context, Poll};
 
 use nix::sys::signal::Signal;
-use ptyhost_client::terminal::is_ignored;
 use ptyhost_client::{Error, Result};
+use ptyhost_system::os::is_ignored;
 use tokio::signal::unix::{self, SignalKind};
 
 /// Signals that this process catches. A signal that its launcher set to be ignored, as `nohup`

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::{ArgMatches, CommandFactory};
 use ptyhost_client::ErrorCode;
-use ptyhost_client::protocol::SESSION_VARIABLE;
+use ptyhost_protocol::SESSION_VARIABLE;
 
 use crate::exit_code::{self, ExitCode};
 use crate::output::print;

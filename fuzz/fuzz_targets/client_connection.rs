@@ -6,31 +6,36 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use libfuzzer_sys::fuzz_target;
-use ptyhost_client::liveness::{DEADLINE, Monitor, Patience};
-use ptyhost_client::view_state::{Heard, ViewState};
+use ptyhost_client::fuzzing::{DEADLINE, Deadlines, LinkEvent, Monitor, ViewState};
 use ptyhost_client::{Liveness, ViewEvent};
 use ptyhost_protocol::{Decoder, HELLO, Offset, Request, ViewOptions};
 
 fuzz_target!(|input: &[u8]| {
-    let (mut view, mut decoder) = (ViewState::new(ViewOptions::default()), Decoder::default());
-    let (mut now, mut connected) = (Instant::now(), false);
-    let (mut monitor, mut heard_at) =
-        (Monitor::new(Patience::USUAL, input.len().is_multiple_of(2), now), now);
-    let (mut typed, mut sent, mut settled) = (0, HashSet::new(), HashSet::new());
+    let mut view = ViewState::new(ViewOptions::default());
+    let mut decoder = Decoder::default();
+    let mut now = Instant::now();
+    let mut connected = false;
+    let is_remote = input.len().is_multiple_of(2);
+    let mut monitor = Monitor::new(Deadlines::USUAL, is_remote, now);
+    let mut heard_at = now;
+    let mut typed = 0;
+    let mut sent = HashSet::new();
+    let mut settled = HashSet::new();
     decoder.feed(&HELLO);
     for (piece, &action) in input.chunks(3).zip(input.iter().rev()) {
-        let (amount, before) = (u64::from(action >> 3), monitor.state());
+        let amount = u64::from(action >> 3);
+        let before = monitor.state();
         let mut heard = Vec::new();
         decoder.feed(piece);
         while connected && let Ok(Some(event)) = decoder.decode() {
             monitor.heard(now);
             heard_at = now;
-            heard.push(Heard::Event(event));
+            heard.push(LinkEvent::Event(event));
         }
         match action % 8 {
             0 if amount < 4 || !connected => {
                 connected = !connected;
-                heard.push(if connected { Heard::Connected } else { Heard::Disconnected });
+                heard.push(if connected { LinkEvent::Connected } else { LinkEvent::Disconnected });
             }
             1 => {
                 typed += 1;
@@ -49,10 +54,10 @@ fuzz_target!(|input: &[u8]| {
         assert_ne!(monitor.state(), Liveness::Gone, "only a free lock means that");
         if monitor.state() != before {
             assert!(monitor.state() == Liveness::Responsive || now >= heard_at + DEADLINE);
-            heard.push(Heard::Liveness(monitor.state()));
+            heard.push(LinkEvent::Liveness(monitor.state()));
         }
-        if heard.into_iter().try_for_each(|heard| view.hear(heard)).is_err() {
-            return;
+        for event in heard {
+            let Ok(()) = view.handle(event) else { return };
         }
         for request in view.requests.drain(..) {
             assert!(connected);

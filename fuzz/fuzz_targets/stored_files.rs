@@ -7,8 +7,9 @@ use std::fs;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use ptyhost_client::{Client, LogOptions, Result, ViewOptions};
-use ptyhost_protocol::{HistoryOptions, ListOptions, ScreenOptions, SessionId};
+use ptyhost_client::{
+    Client, HistoryOptions, ListOptions, LogOptions, Result, ScreenOptions, SessionId, ViewOptions,
+};
 use tokio::runtime::{Builder, Runtime};
 
 static ROOT: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
@@ -36,10 +37,11 @@ async fn read_all(client: Client, id: SessionId) -> Result<()> {
 
 fuzz_target!(|input: &[u8]| {
     let id = SessionId::from_bits(0);
-    let (folder, log) =
-        (ROOT.path().join("sessions").join(id.as_str()), ROOT.path().join("events"));
+    let folder = ROOT.path().join("sessions").join(id.as_str());
+    let log = ROOT.path().join("events");
     let _ = fs::remove_dir_all(&folder);
-    [&folder, &log].into_iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+    fs::create_dir_all(&folder).unwrap();
+    fs::create_dir_all(&log).unwrap();
     let mut rest = input;
     for name in [
         "record",

@@ -5,8 +5,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use ptyhost_client::protocol::ScreenOptions;
-use ptyhost_client::{Exec, LogOptions, Pattern, Typed, ViewOptions, Wait};
+use ptyhost_client::{Exec, LogOptions, Pattern, ScreenOptions, Typed, ViewOptions, Wait};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 

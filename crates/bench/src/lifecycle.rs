@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
-use ptyhost_client::protocol::Pid;
+use ptyhost_client::Pid;
 use ptyhost_system::{os, process};
 
 use crate::commands::runtime;

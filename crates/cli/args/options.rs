@@ -4,9 +4,8 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use ptyhost_client::protocol::{Lifetime, Pid, Stdin};
-use ptyhost_client::terminal::terminal_size;
-use ptyhost_client::{Kind, Result, Size, Spec, owner_by_name};
+use ptyhost_client::{Kind, Lifetime, Pid, Result, Size, Spec, Stdin, owner_by_name};
+use ptyhost_system::os::terminal_size;
 
 use super::parse;
 use crate::context::Context;

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use ptyhost_client::protocol::Pid;
-use ptyhost_client::{Offset, Size};
+use ptyhost_client::{Offset, Pid, Size};
 
 type Parsed<T> = Result<T, String>;
 

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ptyhost_client::protocol::Theme;
-use ptyhost_client::{Error, Result, Session, View, ViewEvent, ViewOptions};
+use ptyhost_client::{Error, Result, Session, Theme, View, ViewEvent, ViewOptions};
 use tokio::time::{Instant, sleep_until};
 
 use super::messages::{In, Out, VERSION};
@@ -110,7 +109,7 @@ async fn relay(mut view: View, is_creator: bool, stdout: &StdoutWriter) -> Resul
                     ViewEvent::Detached(_) => Some(0),
                     _ => None,
                 };
-                waiting = Some(event_line(&event));
+                waiting = event_line(&event);
             }
             () = sleep_until(theme_by.unwrap_or(stall.until)), if theme_by.is_some() => {}
             () = sleep_until(stall.until), if (leaving.is_some() || is_held_up) && !is_blocked => {}
@@ -204,10 +203,11 @@ fn apply_line(
     Ok(Next::Continue)
 }
 
-fn event_line(event: &ViewEvent) -> Bytes {
+/// `None` for an event that the JSON protocol has no message for.
+fn event_line(event: &ViewEvent) -> Option<Bytes> {
     let message = match *event {
-        ViewEvent::Repaint(ref repaint) => return Out::repaint(repaint),
-        ViewEvent::Output(ref output) => return Out::output(output),
+        ViewEvent::Repaint(ref repaint) => return Some(Out::repaint(repaint)),
+        ViewEvent::Output(ref output) => return Some(Out::output(output)),
         ViewEvent::Attached(ref status) => Out::Hello { version: VERSION, status },
         ViewEvent::Gap(gap) => Out::Gap(gap),
         ViewEvent::Resized(size) => Out::Resized(size),
@@ -221,6 +221,7 @@ fn event_line(event: &ViewEvent) -> Bytes {
         ViewEvent::Exit(ref exit) => Out::end(Some(exit)),
         ViewEvent::Lost => Out::end(None),
         ViewEvent::Detached(ref reason) => Out::Detached { reason },
+        _ => return None,
     };
-    message.line()
+    Some(message.line())
 }

@@ -4,8 +4,9 @@ use std::io::Write;
 
 use base64::prelude::*;
 use bytes::Bytes;
-use ptyhost_client::protocol::{Gap, Output, Repaint, Rgb};
-use ptyhost_client::{Exit, Liveness, Offset, SessionId, Size, State, Status};
+use ptyhost_client::{
+    Exit, Gap, Liveness, Offset, Output, Repaint, Rgb, SessionId, Size, State, Status,
+};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::output::print::ErrorJson;

@@ -8,13 +8,13 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
+use futures_util::StreamExt;
 use nix::sys::signal::Signal::{self, *};
-use ptyhost_client::protocol::AGENT_VARIABLE;
-use ptyhost_client::terminal::KeyScanner;
 use ptyhost_client::{
     Exit, Key, Liveness, Offset, Result, Session, State, View, ViewEvent, ViewOptions,
-    enclosing_session,
 };
+use ptyhost_protocol::AGENT_VARIABLE;
+use ptyhost_screen::KeyScanner;
 use tokio::time::Sleep;
 
 use super::tty::Tty;
@@ -117,11 +117,11 @@ pub async fn attach_terminal(
     if newlines {
         let _ = tty.make_raw(true);
     }
-    let inside = tty.path.as_deref().and_then(|path| enclosing_session(session, path));
-    if let Some(inside) = &inside {
-        session.refuse_cycle(inside).await?;
-    }
-    let agent = std::env::var_os(AGENT_VARIABLE).filter(|_| !session.client().is_remote());
+    let inside = match &tty.path {
+        Some(path) => session.check_terminal(path).await?,
+        None => None,
+    };
+    let agent = std::env::var_os(AGENT_VARIABLE).filter(|_| !session.is_remote());
     let keeps_size = !role.shows_output && options.size.is_some();
     let size = if keeps_size { options.size } else { tty.size().or(options.size) };
     let read_only = options.read_only;
@@ -181,7 +181,7 @@ impl Viewer {
             if let Some(offset) = self.queued_offset.take() {
                 self.view.shown(offset);
             }
-            let Some(event) = ready!(self.view.poll_next(cx))? else { continue };
+            let Some(event) = ready!(self.view.poll_next_unpin(cx)).transpose()? else { continue };
             if let Some(outcome) = self.take_event(event, cx) {
                 return Poll::Ready(Ok(outcome));
             }

@@ -12,8 +12,10 @@ use bytes::{Buf, BytesMut};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::{self, OutputFlags, SetArg, Termios};
-use ptyhost_client::terminal::{Port, Undo, terminal_size};
 use ptyhost_client::{Error, Result, Size};
+use ptyhost_screen::Undo;
+use ptyhost_system::Port;
+use ptyhost_system::os::terminal_size;
 
 /// How long leaving waits for a terminal that accepts no output.
 const LEAVE_WAIT: Duration = Duration::from_secs(2);

@@ -4,8 +4,7 @@ use std::ffi::OsString;
 use std::io::IsTerminal;
 
 use clap::Args;
-use ptyhost_client::protocol::ScreenOptions;
-use ptyhost_client::{ErrorCode, Result, Session, Spec, State, ViewOptions};
+use ptyhost_client::{ErrorCode, Result, ScreenOptions, Session, Spec, State, ViewOptions};
 
 use crate::args::detach_key::DetachKey;
 use crate::args::options::SessionOptions;
@@ -53,23 +52,14 @@ impl Attach {
         };
         let mut is_creator = false;
         let create = async |spec| -> Result<Session> {
-            let started = context.client.start_viewed(self.options.apply(spec, context)?).await?;
+            let started =
+                context.client.find_or_start_viewed(self.options.apply(spec, context)?).await?;
             is_creator = started.created;
             Ok(context.client.session(started.id))
         };
         let session = match (self.session, self.create) {
             (_, true) if !is_terminal && !context.json => return Err(needs_terminal()),
-            (Some(name), true) => {
-                let spec = Spec {
-                    name: Some(name.parse()?),
-                    if_absent: true,
-                    ..Spec::terminal(self.command)
-                };
-                match context.find(&name).await {
-                    Ok(session) if session.id().as_str() == name => session,
-                    _ => create(spec).await?,
-                }
-            }
+            (Some(name), true) => create(Spec::terminal(self.command).name(name.parse()?)).await?,
             (Some(name), false) => context.find(&name).await?,
             (None, may_create) => match only_running(context).await? {
                 Some(session) => session,
@@ -125,7 +115,7 @@ async fn only_running(context: &Context) -> Result<Option<Session>> {
     running.retain(|status| status.state == State::Running);
     if running.len() > 1 {
         let names: Vec<&str> = running.iter().map(|status| status.handle()).collect();
-        let names = ptyhost_client::protocol::describe_all(&names);
+        let names = ptyhost_protocol::describe_all(&names);
         return Err(ErrorCode::Failed
             .because(format!("{} sessions are running, so name one: {names}", running.len())));
     }

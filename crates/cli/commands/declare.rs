@@ -5,8 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use ptyhost_client::protocol::{Declared, Pid};
-use ptyhost_client::{Error, Result};
+use ptyhost_client::{Declared, Error, Pid, Result};
 
 use crate::args::parse;
 use crate::context::Context;

@@ -3,17 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ptyhost_client::protocol::Source;
-use ptyhost_client::protocol::{Coverage, Recording, WaitReason};
 use ptyhost_client::{
-    Client, Error, ErrorCode, Liveness, Pattern, Peril, Result, Session, Spec, State, Status,
-    Typed, Wait,
+    Client, Coverage, Error, ErrorCode, Liveness, Peril, Recording, Result, Session, Source, Spec,
+    State, Status, Typed, Wait, WaitReason,
 };
 use serde::Serialize;
 
 use crate::exit_code::ExitCode;
 use crate::output::print;
-use crate::stop::stop_session;
 
 /// Free space below this is less than one journal takes.
 const LOW_SPACE: u64 = 128 << 20;
@@ -87,7 +84,7 @@ impl Checks {
                 self.survival(peril);
             }
             let echoed = echo(&session).await;
-            let stopped = stop_session(session.clone(), Default::default()).await;
+            let stopped = session.kill(Default::default()).await;
             if stopped.is_err() {
                 // The trial session must not be left behind. Its script exits after one more line.
                 let _ = session.send(Typed::line("")).await;
@@ -176,10 +173,8 @@ fn cure_for_trial(error: &Error) -> &'static str {
 
 /// Types a line, and waits for the trial's program to answer.
 async fn echo(session: &Session) -> Result<()> {
-    let timeout = Some(TRIAL_WAIT);
-    session.send(Typed { timeout, ..Typed::line("it") }).await?;
-    let pattern = Some(Pattern::new("got it")?);
-    match session.wait(Wait { pattern, timeout, ..Wait::default() }).await?.reason {
+    session.send(Typed::line("it").timeout(TRIAL_WAIT)).await?;
+    match session.wait(Wait::matching("got it")?.timeout(TRIAL_WAIT)).await?.reason {
         WaitReason::Match => Ok(()),
         _ => {
             Err(Error::NoPty { source: Source::words("its program's output did not come through") })

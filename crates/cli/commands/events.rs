@@ -1,8 +1,7 @@
 //! `events`.
 
 use clap::Args;
-use ptyhost_client::Result;
-use ptyhost_client::protocol::{HistoryOptions, LogCursor};
+use ptyhost_client::{HistoryOptions, LogCursor, Result};
 
 use crate::context::Context;
 use crate::exit_code::ExitCode;

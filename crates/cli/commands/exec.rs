@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use clap::Args;
 use nix::sys::signal::Signal;
-use ptyhost_client::protocol::{MAX_SCRIPT, ScriptId, ScriptState};
-use ptyhost_client::terminal::passed_descriptor;
-use ptyhost_client::{Error, LogPiece, Result, Spec};
+use ptyhost_client::{Error, LogPiece, MAX_SCRIPT, Result, ScriptId, ScriptState, Spec};
+use ptyhost_system::process::passed_descriptor;
 
 use crate::args::options::SessionOptions;
 use crate::args::parse;
@@ -78,7 +77,7 @@ impl Exec {
         let shell = Spec { kind: ptyhost_client::Kind::ScriptShell, ..Spec::default() };
         let shell = self.options.apply(shell, context)?;
         let request = ptyhost_client::Exec { script, id: self.id, timeout: self.timeout, shell };
-        let mut execution = context.client.exec(self.session.trim(), request).await?;
+        let mut execution = context.client.exec(&self.session, request).await?;
         let session = execution.session().clone();
         let mut interrupts = Signals::catch(&[Signal::SIGINT])?;
         tokio::spawn(async move {
@@ -105,6 +104,7 @@ impl Exec {
                         print::gap(gap);
                         lost_output = true;
                     }
+                    _ => {}
                 }
             }
             let script = execution.script();

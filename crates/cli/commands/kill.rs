@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use ptyhost_client::protocol::{ListOptions, describe_all};
-use ptyhost_client::{Result, Session, State, Status, StopRequest};
+use ptyhost_client::{ListOptions, Result, Session, Status, StopRequest};
+use ptyhost_protocol::describe_all;
 
 use crate::args::parse;
 use crate::batch::{report_all, run_for_each};
@@ -12,7 +12,6 @@ use crate::context::Context;
 use crate::exit_code::ExitCode;
 use crate::output::ending::describe_end;
 use crate::output::print;
-use crate::stop::stop_session;
 
 #[derive(Args)]
 pub struct Kill {
@@ -58,12 +57,7 @@ impl Kill {
         }
         let options =
             ListOptions { labels: self.label.into_iter().collect(), ..ListOptions::default() };
-        let summaries = context.client.summaries(options).await?;
-        let with_processes = summaries
-            .into_iter()
-            .map(|summary| summary.status)
-            .filter(|status| status.state != State::Exited || !status.leftovers.is_empty());
-        stop_all(with_processes, request, context).await
+        stop_all(context.client.killable(options).await?, request, context).await
     }
 }
 
@@ -79,7 +73,7 @@ fn outcome(status: &Status) -> String {
 }
 
 async fn stop_one(session: Session, request: StopRequest, context: &Context) -> Result<ExitCode> {
-    let status = stop_session(session, request).await?;
+    let status = session.kill(request).await?;
     print::json_or_line(context.json, &status, outcome(&status))?;
     Ok(0)
 }
@@ -90,7 +84,11 @@ async fn stop_all(
     context: &Context,
 ) -> Result<ExitCode> {
     let sessions = all.into_iter().map(|status| context.client.session(status.id)).collect();
-    let results = run_for_each(sessions, |session| stop_session(session, request.clone())).await;
+    let results = run_for_each(sessions, |session| {
+        let request = request.clone();
+        async move { session.kill(request).await }
+    })
+    .await;
     report_all(results, context.json, outcome)
 }
 
@@ -118,21 +116,19 @@ enum ServicesAction {
 
 impl Services {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
-        let mut services = context.client.services().await?;
         let Some(ServicesAction::Stop { session, options, .. }) = self.action else {
             let show = |status: &Status| {
                 format!("{}  {}  {}", status.handle(), status.id, describe_all(&status.leftovers))
             };
+            let services = context.client.services().await?;
             return report_all(services.into_iter().map(Ok).collect(), context.json, show);
         };
-        let request = StopRequest { service: true, ..options.request() };
-        let Some(wanted) = session else { return stop_all(services, request, context).await };
-        // The name may have passed to a later session that published nothing.
-        services.retain(|status| status.handle() == wanted);
-        let session = match services.pop() {
-            Some(service) => context.client.session(service.id),
-            None => context.find(&wanted).await?,
-        };
-        stop_one(session, request, context).await
+        let request = options.request().service();
+        match session {
+            Some(wanted) => {
+                stop_one(context.client.find_service(&wanted).await?, request, context).await
+            }
+            None => stop_all(context.client.services().await?, request, context).await,
+        }
     }
 }

@@ -40,6 +40,7 @@ impl Logs {
                 match piece {
                     LogPiece::Data(data) => print::bytes(&data)?,
                     LogPiece::Gap(gap) => print::gap(gap),
+                    _ => {}
                 }
             }
             return Ok(0);

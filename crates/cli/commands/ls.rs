@@ -4,9 +4,8 @@ use std::collections::HashMap;
 
 use clap::Args;
 use nix::sys::resource::Resource;
-use ptyhost_client::protocol::ListOptions;
-use ptyhost_client::terminal::{raise_limit, terminal_size};
-use ptyhost_client::{FleetEvent, Result, Summary};
+use ptyhost_client::{FleetEvent, ListOptions, Result, Summary};
+use ptyhost_system::os::{raise_limit, terminal_size};
 use serde::Serialize;
 
 use crate::args::parse;
@@ -147,7 +146,7 @@ impl Ls {
                     printed.remove(&(index, id.clone()));
                     print::line(format_args!("{:16}  {id}  removed", "-"))?
                 }
-                Ok(FleetEvent::Synced) => {}
+                Ok(_) => {}
                 Err(error) if context.machines.len() == 1 => return Err(error),
                 Err(error) => print::note(error),
             }

@@ -1,7 +1,7 @@
 //! `repair`.
 
 use clap::Args;
-use ptyhost_client::{Liveness, Result, Session, Status};
+use ptyhost_client::{Result, Session, Status};
 
 use crate::batch::{report_all, run_for_each};
 use crate::context::Context;
@@ -35,10 +35,7 @@ impl Repair {
             print::json_or_line(context.json, &status, outcome(&status))?;
             return Ok(0);
         }
-        let mut all = context.client.list().await?;
-        all.retain(|status| {
-            matches!(status.liveness, Liveness::Responsive | Liveness::Unresponsive)
-        });
+        let all = context.client.repairable().await?;
         let sessions = all.into_iter().map(|status| context.client.session(status.id)).collect();
         report_all(run_for_each(sessions, repair).await, context.json, outcome)
     }

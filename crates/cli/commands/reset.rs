@@ -4,7 +4,7 @@ use std::io;
 
 use nix::sys::termios::{self, InputFlags, LocalFlags, OutputFlags, SetArg};
 use ptyhost_client::Result;
-use ptyhost_client::terminal::Undo;
+use ptyhost_screen::Undo;
 
 use crate::exit_code::ExitCode;
 use crate::output::print;

@@ -7,12 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use clap::Args;
 use nix::sys::signal::Signal;
-use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil, Stdin};
-use ptyhost_client::terminal::QueryFilter;
 use ptyhost_client::{
-    Error, ErrorCode, Exit, Kind, Liveness, Name, Offset, ReadEvent, Result, Session, Size, Spec,
-    State, Typed, ViewOptions,
+    Error, ErrorCode, Exit, Kind, Liveness, Name, ReadEvent, ReadOptions, Result, Session, Size,
+    Spec, State, Stdin, Typed, ViewOptions, can_resend,
 };
+use ptyhost_screen::QueryFilter;
 use tokio::sync::Notify;
 
 use crate::args::options::SessionOptions;
@@ -156,7 +155,7 @@ async fn relay_job(
 }
 
 async fn attach_keyboard(session: &Session, size: Option<Size>) -> Result<Outcome> {
-    if session.client().is_remote() {
+    if session.is_remote() {
         // The view needs a login of its own, which may ask for a password on this terminal.
         session.status().await?;
     }
@@ -182,12 +181,10 @@ async fn copy_output(
 ) -> Result<OutputEnd> {
     let mut filter = filters_queries.then(QueryFilter::default);
     let mut has_gap = false;
-    let from = ReadFrom::Offset(Offset(0));
-    let mut reader = session.read(ReadOptions { from, until: ReadUntil::Exit, lossless: true });
+    let mut reader = session.read(ReadOptions::default().follow().lossless());
     let stdout = StdoutWriter::open();
     let mut exit = None;
-    while exit.is_none() {
-        let event = reader.next().await?;
+    while let Some(event) = reader.next().await? {
         if let ReadEvent::Began(_) = event {
             connected.notify_one();
         }
@@ -211,19 +208,19 @@ async fn copy_output(
                 ));
                 continue;
             }
-            ReadEvent::Began(_) | ReadEvent::Liveness(_) => continue,
             ReadEvent::End(end) => {
                 let last = if json { Out::end(end.as_deref()).line() } else { Bytes::new() };
-                exit = Some(end);
+                exit = end;
                 last
             }
+            _ => continue,
         };
         if stdout.pieces.send(piece).await.is_err() {
             break;
         }
     }
     stdout.close().await.map_err(|error| Error::failed("write to stdout", error))?;
-    Ok(OutputEnd { exit: exit.flatten(), has_gap })
+    Ok(OutputEnd { exit, has_gap })
 }
 
 async fn forward_input(session: &Session) -> Result<()> {
@@ -240,8 +237,7 @@ async fn forward_input(session: &Session) -> Result<()> {
         };
         let sent = loop {
             match session.send_stream(typed.clone()).await {
-                // A retry is safe: these errors come only before any of the piece has been sent.
-                Err(error) if matches!(error.code(), ErrorCode::Link | ErrorCode::Unresponsive) => {
+                Err(error) if can_resend(&error) => {
                     tokio::time::sleep(INPUT_RETRY).await;
                 }
                 sent => break sent,

@@ -1,8 +1,7 @@
 //! `screen`.
 
 use clap::Args;
-use ptyhost_client::Result;
-use ptyhost_client::protocol::ScreenOptions;
+use ptyhost_client::{Result, ScreenOptions};
 
 use crate::context::Context;
 use crate::exit_code::ExitCode;

@@ -3,9 +3,7 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use ptyhost_client::protocol::{ReadFrom, ReadOptions, ReadUntil};
-use ptyhost_client::{Liveness, Name, ReadEvent, Result, Spec, Status};
-use serde::Serialize;
+use ptyhost_client::{Name, Result, Spec, Started};
 
 use crate::args::options::SessionOptions;
 use crate::context::Context;
@@ -51,32 +49,17 @@ impl Restart {
 }
 
 async fn start(spec: Spec, context: &Context) -> Result<ExitCode> {
-    #[derive(Serialize)]
-    struct StartedJson {
-        #[serde(flatten)]
-        status: Status,
-        created: bool,
-    }
-    // With `--json` the host is promised a reader, and stays until one has come. A short job's
-    // session so cannot be removed before its status is read. The empty read below keeps that
-    // promise.
-    let spec = Spec { await_reader: context.json, ..spec };
-    let started = context.client.start_or_find(spec).await?;
-    let session = context.client.session(started.id.clone());
-    if context.json {
-        let status = session.status().await?;
-        let nothing =
-            ReadOptions { from: ReadFrom::Last(0), until: ReadUntil::Now, lossless: true };
-        if started.created && status.liveness == Liveness::Responsive {
-            let mut reader = session.read(nothing);
-            while !matches!(reader.next().await?, ReadEvent::End(_)) {}
-        }
-        print::json(&StartedJson { status, created: started.created })?;
+    let started = if context.json {
+        let started = context.client.start_with_status(spec).await?;
+        print::json(&started)?;
+        Started { id: started.status.id, created: started.created }
     } else {
-        print::line(started.id)?;
-    }
+        let started = context.client.start_or_find(spec).await?;
+        print::line(&started.id)?;
+        started
+    };
     if started.created {
-        warn_if_at_risk(&session).await;
+        warn_if_at_risk(&context.client.session(started.id)).await;
     }
     Ok(0)
 }

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use ptyhost_client::protocol::WaitReason;
-use ptyhost_client::{Conditions, Offset, Pattern, Result};
+use ptyhost_client::{Conditions, Offset, Pattern, Result, WaitReason};
 
 use crate::args::parse;
 use crate::context::Context;

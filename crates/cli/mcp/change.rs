@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ptyhost_client::protocol::{ScriptState, Stdin};
-use ptyhost_client::{Error, Kind, Result, Spec, StopRequest, Typed};
+use ptyhost_client::{Error, Kind, Result, ScriptState, Spec, Stdin, StopRequest, Typed};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::json;
@@ -12,7 +11,6 @@ use super::reply::{Reply, status_reply};
 use super::tool::{Tool, ToolContext};
 use super::values::{DurationArg, OutputLimit, check_argument};
 use crate::args::parse;
-use crate::stop::stop_session;
 
 /// Run a script in a persistent shell (bash, else sh), and get its exact output, with stderr, and
 /// its exit code. Directory, variables and functions carry over to the next script. It has no
@@ -56,7 +54,7 @@ impl Tool for Exec {
         let timeout = DurationArg::or_default(self.timeout);
         let shell = context.defaults.clone();
         let exec = ptyhost_client::Exec { script: self.script, id, timeout, shell };
-        let execution = context.client.exec(self.session.trim(), exec).await?;
+        let execution = context.client.exec(&self.session, exec).await?;
         let result = execution.collect(OutputLimit::or_default(self.max_output)).await?;
         let mut reply = Reply::new(&result).note(result.omission());
         if result.omitted_bytes > 0 {
@@ -208,7 +206,7 @@ impl Tool for Kill {
             request.grace = grace.0.into();
         }
         let session = context.find(&self.session).await?;
-        let status = stop_session(session, request).await?;
+        let status = session.kill(request).await?;
         Ok(status_reply(&status))
     }
 }

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 
-use ptyhost_client::protocol::{ListOptions, ScreenOptions, WaitReason};
-use ptyhost_client::{Conditions, LogOptions, Offset, Pattern, Result, State};
+use ptyhost_client::{
+    Conditions, ListOptions, LogOptions, Offset, Pattern, Result, ScreenOptions, State, WaitReason,
+};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::json;

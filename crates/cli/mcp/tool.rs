@@ -14,7 +14,7 @@ pub struct ToolContext {
 
 impl ToolContext {
     pub async fn find(&self, session: &str) -> Result<Session> {
-        self.client.find(session.trim()).await
+        self.client.find(session).await
     }
 }
 

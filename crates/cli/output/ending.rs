@@ -1,7 +1,6 @@
 //! How a session ended, or may end, in words.
 
-use ptyhost_client::protocol::Cause;
-use ptyhost_client::{Exit, Session};
+use ptyhost_client::{Cause, Exit, Session};
 
 use super::{listing, print};
 

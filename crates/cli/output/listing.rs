@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use ptyhost_client::protocol::{
-    AttentionKind, Millis, Pid, Recording, Timestamp, Work, WorkKind, describe_all, describe_work,
+use ptyhost_client::{
+    AttentionKind, Liveness, Millis, Pid, Recording, State, Status, Timestamp, Work, WorkKind,
 };
-use ptyhost_client::{Liveness, State, Status};
+use ptyhost_protocol::{describe_all, describe_work};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::print::escape;

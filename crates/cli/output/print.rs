@@ -6,8 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ptyhost_client::protocol::Gap;
-use ptyhost_client::{Error, ErrorCode, Result};
+use ptyhost_client::{Error, ErrorCode, Gap, Result};
 use serde::Serialize;
 use serde_json::json;
 

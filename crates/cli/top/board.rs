@@ -139,6 +139,7 @@ impl Board {
                 self.rows.remove(&(machine, id));
             }
             Ok(FleetEvent::Synced) => self.synced += 1,
+            Ok(_) => {}
             Err(error) => self.failures.push(error.to_string()),
         }
     }

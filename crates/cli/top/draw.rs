@@ -1,7 +1,6 @@
 //! Drawing `top`. Every difference that matters is in the text; colour only repeats it.
 
-use ptyhost_client::protocol::Cause;
-use ptyhost_client::{Activity, Exit, Liveness, State, Status};
+use ptyhost_client::{Activity, Cause, Exit, Liveness, State, Status};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};

@@ -12,9 +12,8 @@ use board::{Action, Board};
 use bytes::BytesMut;
 use clap::Args;
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH};
-use ptyhost_client::protocol::ListOptions;
 use ptyhost_client::{
-    Error, ErrorCode, FleetEvent, Result, Session, Size, StopRequest, ViewOptions,
+    Error, ErrorCode, FleetEvent, ListOptions, Result, Session, Size, StopRequest, ViewOptions,
 };
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
@@ -193,13 +192,7 @@ impl Dashboard<'_> {
         self.previewing = true;
         let session = self.session(&key);
         self.tasks.spawn(async move {
-            let options = ListOptions {
-                only: Some(key.1.clone()),
-                preview: u16::MAX,
-                ..ListOptions::default()
-            };
-            let summary =
-                session.client().summaries(options).await.ok().and_then(|mut all| all.pop());
+            let summary = session.summary(u16::MAX).await;
             TaskResult::Preview(key, summary.map(|summary| summary.preview).unwrap_or_default())
         });
     }
@@ -207,10 +200,7 @@ impl Dashboard<'_> {
     fn kill(&mut self, key: &board::RowId) {
         let session = self.session(key);
         self.tasks.spawn(async move {
-            let request = StopRequest {
-                reason: Some("asked for in top".to_owned()),
-                ..StopRequest::default()
-            };
+            let request = StopRequest::default().reason("asked for in top");
             TaskResult::Message(match session.kill(request).await {
                 Ok(status) => {
                     format!("{}: {}", status.handle(), describe_end(status.exit.as_ref()))

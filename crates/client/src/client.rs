@@ -3,24 +3,27 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ptyhost_protocol::*;
+use ptyhost_protocol::{
+    HistoryOptions, ListOptions, Liveness, SessionId, Spec, StartRequest, Started, State, Status,
+    Summary,
+};
 use ptyhost_store::StateDir;
-use ptyhost_system::process;
 
+use crate::Result;
+use crate::calls::start::{self, StartedStatus};
+use crate::calls::{list, owner, stop};
+use crate::exec::execution::Execution;
+use crate::exec::{self, Exec};
 use crate::local::Local;
-use crate::remote::Remote;
-use crate::wire::unexpected;
-use crate::{Error, Events, Fleet, Result, Route, Session};
+use crate::machine::Machine;
+use crate::remote::{Remote, Route};
+use crate::session::Session;
+use crate::streams::events::Events;
+use crate::streams::fleet::Fleet;
 
 /// The sessions of one user on one machine. It is cheap to clone, and holds no connection to any.
 #[derive(Clone, Debug)]
 pub struct Client(Machine);
-
-#[derive(Clone, Debug)]
-pub(crate) enum Machine {
-    Local(Arc<Local>),
-    Remote(Arc<Remote>),
-}
 
 impl Client {
     /// The sessions in `$PTYHOST_DIR`, else in this user's usual state directory.
@@ -61,7 +64,7 @@ impl Client {
 
     /// Whether its sessions are on another machine.
     pub fn is_remote(&self) -> bool {
-        matches!(self.0, Machine::Remote(_))
+        self.0.is_remote()
     }
 
     /// The state directory, unless it is on another machine.
@@ -77,65 +80,91 @@ impl Client {
 
     /// Like [`Client::start`], and says whether [`Spec::if_absent`] found one that was running.
     pub async fn start_or_find(&self, spec: Spec) -> Result<Started> {
-        self.launch(StartRequest { spec, viewed: false }).await
+        start::start(&self.0, StartRequest { spec, viewed: false }).await
     }
 
     /// Like [`Client::start_or_find`], for a caller that attaches next. None of a new program's
     /// output is read, and so none of its queries answered, until [`View::claim`](crate::View::claim)
     /// or for ten seconds.
     pub async fn start_viewed(&self, spec: Spec) -> Result<Started> {
-        self.launch(StartRequest { spec, viewed: true }).await
+        start::start(&self.0, StartRequest { spec, viewed: true }).await
     }
 
-    pub(crate) async fn launch(&self, request: StartRequest) -> Result<Started> {
-        request.spec.check()?;
-        let remote = match &self.0 {
-            Machine::Local(local) => return local.start(request).await,
-            Machine::Remote(remote) => remote,
-        };
-        if let Some(fd) = process::passed_descriptor(&request.spec.command) {
-            return Err(Error::usage(format!(
-                "the command names descriptor {fd}, as `<(...)` does, which cannot reach another \
-                 machine: pass that input on stdin"
-            )));
-        }
-        match remote.call(Request::Start(Box::new(request))).await? {
-            Event::Started(started) => Ok(started),
-            other => Err(unexpected(other)),
-        }
+    /// Like [`Client::start_viewed`], unless the spec's name is that of a running session or is any
+    /// session's id: then it gives that session.
+    pub async fn find_or_start_viewed(&self, spec: Spec) -> Result<Started> {
+        start::find_or_start_viewed(&self.0, spec).await
+    }
+
+    /// Like [`Client::start_or_find`], and gives the session's status. Nothing can remove the
+    /// session before that has been read, however short its job is.
+    pub async fn start_with_status(&self, spec: Spec) -> Result<StartedStatus> {
+        start::start_with_status(&self.0, spec).await
+    }
+
+    /// Gives a script to the persistent shell with this name or id, which is made if none is
+    /// running. Directory, variables and functions carry over from script to script.
+    pub async fn exec(&self, shell: &str, exec: Exec) -> Result<Execution> {
+        exec::submit(&self.0, shell, exec).await
     }
 
     /// The session with this id. It need not exist until it is asked something.
     pub fn session(&self, id: SessionId) -> Session {
-        Session::new(self.clone(), id)
+        Session::new(self.0.address(id))
     }
 
     /// The session with exactly this id, else the newest that has exactly this name.
+    /// White space around `name_or_id` is ignored.
     pub async fn find(&self, name_or_id: &str) -> Result<Session> {
-        Ok(self.session(match &self.0 {
-            Machine::Local(local) => local.find(name_or_id).await?,
-            Machine::Remote(remote) => {
-                match remote.call(Request::Find(name_or_id.to_owned())).await? {
-                    Event::Found(id) => id,
-                    other => return Err(unexpected(other)),
-                }
-            }
-        }))
+        Ok(self.session(list::find(&self.0, name_or_id).await?))
+    }
+
+    /// The session that this process runs in, by `$PTYHOST_SESSION`. It is `None` outside a session,
+    /// and for a client of another machine.
+    pub async fn find_own(&self) -> Result<Option<Session>> {
+        match owner::own_session_id() {
+            Some(id) if !self.is_remote() => self.find(&id).await.map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// Like [`Client::find`], but a session whose service still runs wins over a later session that
+    /// has taken its name.
+    pub async fn find_service(&self, name_or_id: &str) -> Result<Session> {
+        let wanted = list::trim_name(name_or_id);
+        let services = self.services().await?;
+        match services.into_iter().rfind(|status| status.handle() == wanted) {
+            Some(service) => Ok(self.session(service.id)),
+            None => self.find(wanted).await,
+        }
     }
 
     /// Every session, running or ended, oldest first. Hosts are probed side by side, so those
     /// that do not answer cost one second in all.
     pub async fn list(&self) -> Result<Vec<Status>> {
-        let summaries = self.summaries(ListOptions::default()).await?;
-        Ok(summaries.into_iter().map(|summary| summary.status).collect())
+        list::statuses(&self.0, ListOptions::default()).await
     }
 
     /// Like [`Client::list`], for some sessions only or with a look at their screens.
     pub async fn summaries(&self, options: ListOptions) -> Result<Vec<Summary>> {
-        match &self.0 {
-            Machine::Local(local) => local.list(self, options).await,
-            Machine::Remote(remote) => remote.list(options).await,
-        }
+        list::summaries(&self.0, options).await
+    }
+
+    /// The sessions that may still have a process for [`Session::kill`] to stop: those that are running
+    /// or lost, and those that have left something running.
+    pub async fn killable(&self, options: ListOptions) -> Result<Vec<Status>> {
+        let mut all = list::statuses(&self.0, options).await?;
+        all.retain(|status| status.state != State::Exited || !status.leftovers.is_empty());
+        Ok(all)
+    }
+
+    /// The sessions that have a host, whose server [`Session::repair`] can replace.
+    pub async fn repairable(&self) -> Result<Vec<Status>> {
+        let mut all = self.list().await?;
+        all.retain(|status| {
+            matches!(status.liveness, Liveness::Responsive | Liveness::Unresponsive)
+        });
+        Ok(all)
     }
 
     /// The sessions whose leftovers belong to the environment and still run.
@@ -147,31 +176,16 @@ impl Client {
 
     /// Deletes every ended session that has no process left, and gives those.
     pub async fn prune(&self) -> Result<Vec<Status>> {
-        let mut removed = Vec::new();
-        for status in self.list().await? {
-            if status.state == State::Running || !status.leftovers.is_empty() {
-                continue;
-            }
-            match self.session(status.id.clone()).remove().await {
-                Ok(()) => removed.push(status),
-                Err(error)
-                    if matches!(
-                        error.code(),
-                        ErrorCode::StillRunning | ErrorCode::NoSuchSession
-                    ) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(removed)
+        stop::prune(&self.0).await
     }
 
     /// A snapshot of the sessions, then each change as it happens.
     pub fn watch(&self, options: ListOptions) -> Fleet {
-        Fleet::new(self.clone(), options)
+        Fleet::new(self.0.clone(), options)
     }
 
     /// Entries of the event log. To miss none across a restart, pass the last one's cursor.
     pub fn events(&self, options: HistoryOptions) -> Events {
-        Events::new(self, options)
+        Events::new(&self.0, options)
     }
 }

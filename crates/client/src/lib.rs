@@ -4,13 +4,13 @@
 //! here owns a session: dropping any value, or the whole process, leaves it running.
 //!
 //! ```no_run
-//! use ptyhost_client::{Client, Pattern, Spec, Typed, Wait};
+//! use ptyhost_client::{Client, Spec, Typed, Wait};
 //!
 //! # async fn example() -> ptyhost_client::Result<()> {
 //! let client = Client::local()?;
 //! let session = client.start(Spec::terminal(["python3"])).await?;
 //! session.send(Typed::line("6 * 7")).await?;
-//! session.wait(Wait { pattern: Some(Pattern::new("^42$")?), ..Wait::default() }).await?;
+//! session.wait(Wait::matching("^42$")?).await?;
 //! println!("{}", session.screen(Default::default()).await?.text);
 //! # Ok(())
 //! # }
@@ -23,7 +23,11 @@
 //! - **Silence is never a fault.** [`Liveness`] describes the host and comes from its heartbeats.
 //!   Whether there has been output is a separate fact.
 //! - **Streams outlast the host's server.** A [`View`], a [`Reader`], a [`Fleet`] and a wait
-//!   reconnect and resume by themselves. Their `next` methods are safe to cancel.
+//!   reconnect and resume by themselves.
+//! - **Streams all end alike.** Each is a [`Stream`](futures_core::Stream) of `Result`s, and has a
+//!   `next` of its own that is safe to cancel. After the last item, and after an error, it gives
+//!   `None` for ever.
+//! - **A view splits.** After [`View::split`], input moves whether or not the events are polled.
 //! - **Input is never sent twice.** If its fate is unknown, the caller is told.
 //! - **Ended sessions answer too,** from their stored files.
 //! - **No call blocks the executor.** Locks, replays and searches run on its blocking threads.
@@ -31,73 +35,70 @@
 //! It needs a tokio runtime with I/O and time enabled, and the `ptyhost` binary to start a
 //! session: `$PTYHOST_BIN`, else on `PATH`, or see [`Client::with_binary`].
 
+#![warn(missing_debug_implementations)]
+
+// Each module uses only those in the groups below its own.
+mod serve_bridge;
+
 mod client;
-#[path = "link/connection.rs"]
-mod connection;
-#[path = "streams/events.rs"]
-mod events;
-#[path = "exec/execution.rs"]
+
 mod exec;
-#[path = "streams/fleet.rs"]
-mod fleet;
-mod link;
-#[path = "link/liveness.rs"]
-pub mod liveness;
-mod local;
-#[path = "streams/logs.rs"]
-mod logs;
-#[path = "calls/owner.rs"]
-mod owner;
-#[path = "streams/reader.rs"]
-mod reader;
-mod remote;
-#[path = "calls/send.rs"]
-mod send;
+
 mod session;
-#[path = "streams/view/mod.rs"]
-mod view;
-#[path = "streams/view/state.rs"]
-pub mod view_state;
-#[path = "calls/wait.rs"]
-mod wait;
+
+mod calls;
+
+mod streams;
+
+mod link;
+
+mod machine;
+
+mod local;
+mod remote;
+
+mod blocking;
 mod wire;
 
-pub use client::Client;
-pub use events::Events;
-pub use exec::{Exec, ExecOutput, Execution};
-pub use fleet::{Fleet, FleetEvent};
-pub use logs::{LogOptions, LogPage, LogPiece, Logs};
-pub use owner::{enclosing_session, owner_by_name, owner_by_pid};
-pub use ptyhost_protocol as protocol;
+pub use bytes::Bytes;
 pub use ptyhost_protocol::{
-    Activity, Conditions, Error, ErrorCode, Exit, Kind, Liveness, Name, Offset, Peril, SessionId,
-    Size, Spec, State, Status, StopRequest, Summary, ViewOptions,
+    Activity, Attention, AttentionKind, Cause, Conditions, Coverage, Cursor, Declared, Entry,
+    Error, ErrorCode, Exit, Extent, Gap, Happening, HistoryOptions, HoldId, Identity, InputModes,
+    Kind, Known, Labels, Lifetime, ListOptions, Liveness, LogCursor, MAX_SCRIPT, Millis, Name,
+    Offset, Output, Peril, Pid, Process, ReadFrom, ReadOptions, ReadUntil, Recording, Repaint, Rgb,
+    Rule, Rules, ScreenOptions, Script, ScriptId, ScriptState, Sender, SessionId, Size, Source,
+    Spec, Started, State, Status, Stdin, StopRequest, Summary, Theme, Timestamp, ViewOptions,
+    Viewer, WaitReason, Work, WorkKind,
 };
 pub use ptyhost_screen::Key;
-pub use reader::{ReadEvent, Reader};
-pub use remote::{Route, serve_bridge};
-pub use send::{MAX_SEND, Typed};
-pub use session::{Screen, Session};
-pub use view::View;
-pub use view_state::ViewEvent;
-pub use wait::{Pattern, Wait, Waited};
 
-/// For a frontend that runs in a real terminal.
-pub mod terminal {
-    pub use ptyhost_screen::{KeyScanner, QueryFilter, Undo};
-    pub use ptyhost_system::Port;
-    pub use ptyhost_system::os::{is_ignored, raise_limit, terminal_size};
-    pub use ptyhost_system::process::passed_descriptor;
-}
+pub use self::calls::owner::{owner_by_name, owner_by_pid};
+pub use self::calls::requests::Screen;
+pub use self::calls::send::{MAX_SEND, Typed, can_resend};
+pub use self::calls::start::StartedStatus;
+pub use self::calls::wait::{Pattern, Wait, Waited};
+pub use self::client::Client;
+pub use self::exec::Exec;
+pub use self::exec::execution::Execution;
+pub use self::exec::output::ExecOutput;
+pub use self::local::BINARY_VARIABLE;
+pub use self::remote::Route;
+pub use self::serve_bridge::serve_bridge;
+pub use self::session::Session;
+pub use self::streams::events::Events;
+pub use self::streams::fleet::{Fleet, FleetEvent};
+pub use self::streams::logs::{LogOptions, LogPage, LogPiece, Logs};
+pub use self::streams::reader::{ReadEvent, Reader};
+pub use self::streams::view::View;
+pub use self::streams::view::halves::{ViewEvents, ViewInput};
+pub use self::streams::view::state::ViewEvent;
 
-/// The variable that names the binary for new hosts and repairs.
-pub const BINARY_VARIABLE: &str = "PTYHOST_BIN";
-
-/// Does work that may take long, or wait for a lock, off the caller's executor.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::failed("finish", error))?
+/// The parts of the client that need no I/O, for a fuzzer to drive.
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing {
+    pub use crate::link::LinkEvent;
+    pub use crate::link::liveness::{DEADLINE, Deadlines, Monitor};
+    pub use crate::streams::view::state::ViewState;
 }
 
 /// The result of a call.

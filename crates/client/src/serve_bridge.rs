@@ -12,16 +12,19 @@ use ptyhost_system::{Port, os};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::link::{Heard, Link};
-use crate::liveness::Patience;
-use crate::{Client, Error, FleetEvent, Result};
+use crate::calls::{start, stop};
+use crate::client::Client;
+use crate::link::liveness::Deadlines;
+use crate::link::{Link, LinkEvent};
+use crate::streams::fleet::FleetEvent;
+use crate::{Error, Result};
 
 /// How much may wait in either direction before its source is no longer read.
 const MAX_WAITING: usize = 2 * CHUNK;
 /// How long requests are still passed on once nobody reads the answers.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const LAST_REQUESTS_WAIT: Duration = Duration::from_secs(2);
 
-struct Serving {
+struct FarEnd {
     client: Client,
     input: Port,
     output: Port,
@@ -37,14 +40,15 @@ enum Job {
     Call { answers: mpsc::Receiver<Event>, _task: JoinSet<()> },
 }
 
-/// Serves the other end of stdin and stdout until it closes.
+/// Is `ptyhost bridge`: serves this client's sessions on stdin and stdout, until those close, to a
+/// [`Client::remote`] on another machine.
 pub async fn serve_bridge(client: Client) -> Result<()> {
     let own = |fd: &dyn AsFd| {
         os::set_nonblocking(fd.as_fd()).and_then(|()| fd.as_fd().try_clone_to_owned())
     };
     let mut relay = tokio::time::interval(HEARTBEAT_INTERVAL);
     relay.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-    let mut serving = Serving {
+    let mut far_end = FarEnd {
         client,
         input: own(&io::stdin()).and_then(Port::new).doing("read frames from stdin")?,
         output: own(&io::stdout()).and_then(Port::for_writing).doing("write frames to stdout")?,
@@ -52,21 +56,22 @@ pub async fn serve_bridge(client: Client) -> Result<()> {
         job: Job::None,
         relay,
     };
-    poll_fn(|cx| serving.poll(cx)).await?;
-    // A client that leaves in the middle of its output has said so last, which the host must hear.
-    tokio::time::timeout(LAST_WORDS, poll_fn(|cx| serving.poll_last_requests(cx)))
+    poll_fn(|cx| far_end.poll(cx)).await?;
+    // A client that leaves in the middle of its output gives up its claim in its last request, and
+    // the host must get that request.
+    tokio::time::timeout(LAST_REQUESTS_WAIT, poll_fn(|cx| far_end.poll_last_requests(cx)))
         .await
         .unwrap_or(Ok(()))
 }
 
-impl Serving {
+impl FarEnd {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         loop {
             let mut progress = false;
             match self.poll_request(cx) {
-                Poll::Ready(Ok(None)) => return Poll::Ready(Ok(())),
                 Poll::Ready(request) => {
-                    request?.into_iter().for_each(|request| self.begin(request));
+                    let Some(request) = request? else { return Poll::Ready(Ok(())) };
+                    self.begin(request);
                     progress = true;
                 }
                 Poll::Pending => {}
@@ -101,11 +106,11 @@ impl Serving {
     }
 
     fn poll_request(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Request>>> {
-        if let Job::Session(link) = &mut self.job
-            && link.poll_flush(cx).is_pending()
-            && link.unsent() > MAX_WAITING
-        {
-            return Poll::Pending;
+        if let Job::Session(link) = &mut self.job {
+            let flushed = link.poll_flush(cx);
+            if flushed.is_pending() && link.unsent() > MAX_WAITING {
+                return Poll::Pending;
+            }
         }
         loop {
             if let Some(request) = self.responder.next_request()? {
@@ -121,9 +126,8 @@ impl Serving {
     fn begin(&mut self, request: Request) {
         match (request, &mut self.job) {
             (Request::Open(id), job) => {
-                *job = Job::Session(Box::new(
-                    Link::new(&self.client.session(id), Patience::USUAL).with_heartbeats(),
-                ));
+                let link = Link::new(self.client.machine().address(id), Deadlines::USUAL);
+                *job = Job::Session(Box::new(link.with_heartbeats()));
             }
             (Request::Close(()), job) => {
                 *job = Job::None;
@@ -131,7 +135,8 @@ impl Serving {
             }
             (request, job) if request.kind() >= FIRST_MACHINE_KIND => {
                 let (sender, answers) = mpsc::channel(64);
-                let (client, mut task) = (self.client.clone(), JoinSet::new());
+                let client = self.client.clone();
+                let mut task = JoinSet::new();
                 task.spawn(async move {
                     let last = call(&client, request, &sender).await.unwrap_or_else(Event::Refused);
                     let _ = sender.send(last).await;
@@ -139,7 +144,7 @@ impl Serving {
                 *job = Job::Call { answers, _task: task };
             }
             (request, Job::Session(link)) => drop(link.send(with_own_agent(request))),
-            // It was on its way when the session's connection closed.
+            // The request was on its way when the session's connection closed.
             _ => {}
         }
     }
@@ -153,11 +158,11 @@ impl Serving {
                     None => None,
                 },
                 Job::Session(link) => match ready!(link.poll_next(cx)) {
-                    Ok(Heard::Event(event)) => return Poll::Ready(event),
-                    Ok(Heard::Connected) => return Poll::Ready(Event::Opened(())),
+                    Ok(LinkEvent::Event(event)) => return Poll::Ready(event),
+                    Ok(LinkEvent::Connected) => return Poll::Ready(Event::Opened(())),
                     // The near end judges liveness itself, from the frames that it gets.
-                    Ok(Heard::Liveness(_)) => continue,
-                    Ok(Heard::Disconnected) => Some(Event::Closed(())),
+                    Ok(LinkEvent::Liveness(_)) => continue,
+                    Ok(LinkEvent::Disconnected) => Some(Event::Closed(())),
                     Err(error) => Some(Event::Refused(error)),
                 },
             };
@@ -179,7 +184,7 @@ fn with_own_agent(mut request: Request) -> Request {
 
 /// Carries out a request about the machine, and gives the last event of its answer.
 async fn call(client: &Client, request: Request, answers: &mpsc::Sender<Event>) -> Result<Event> {
-    let tell = async |event| drop(answers.send(event).await);
+    let answer = async |event| drop(answers.send(event).await);
     match request {
         Request::Find(name) => return Ok(Event::Found(client.find(&name).await?.id().clone())),
         Request::Start(start)
@@ -190,34 +195,39 @@ async fn call(client: &Client, request: Request, answers: &mpsc::Sender<Event>) 
                 "a session on another machine cannot have an owner or a stdin from this one",
             ));
         }
-        Request::Start(start) => return client.launch(*start).await.map(Event::Started),
+        Request::Start(request) => {
+            return start::start(client.machine(), *request).await.map(Event::Started);
+        }
         Request::Peril(id) => return client.session(id).peril().await.map(Event::Peril),
-        Request::Kill(KillRequest { session, stop }) => {
-            return Ok(Event::Status(Box::new(client.session(session).kill(stop).await?)));
+        Request::Kill(request) => {
+            // The near end judges whether the stop left survivors.
+            let status =
+                stop::stop(&client.machine().address(request.session), request.stop).await?;
+            return Ok(Event::Status(Box::new(status)));
         }
         Request::Remove(id) => client.session(id).remove().await?,
         Request::Repair(id) => client.session(id).repair().await?,
         Request::List(options) => {
             for summary in client.summaries(options).await? {
-                tell(Event::Summary(Box::new(summary))).await;
+                answer(Event::Summary(Box::new(summary))).await;
             }
         }
         Request::History(options) => {
             let mut events = client.events(options);
             while let Some(entry) = events.next().await? {
-                tell(Event::Logged(Box::new(entry))).await;
+                answer(Event::Logged(Box::new(entry))).await;
             }
         }
         Request::Fleet(options) => {
             os::raise_limit(nix::sys::resource::Resource::RLIMIT_NOFILE);
             let mut fleet = client.watch(options);
-            loop {
-                tell(match fleet.next().await? {
+            while let Some(change) = fleet.next().await? {
+                let event = match change {
                     FleetEvent::Changed(summary) => Event::Summary(summary),
                     FleetEvent::Removed(id) => Event::Removed(id),
                     FleetEvent::Synced => Event::Done(()),
-                })
-                .await;
+                };
+                answer(event).await;
             }
         }
         _ => return Err(ErrorCode::Protocol.because("that request is for a session")),

@@ -1,197 +1,144 @@
-//! One session, and the calls that are one request and one answer.
+//! One session, and all that can be asked of it.
 
-use std::os::unix::net::UnixStream;
-use std::str::FromStr;
+use std::path::Path;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
-use ptyhost_protocol::*;
+use ptyhost_protocol::{
+    Change, Claimed, Declared, Hold, HoldId, Known, Millis, Name, Offset, Peril, Pid, ReadOptions,
+    ScreenOptions, Script, SessionId, Size, Spec, Status, StopRequest, Summary, ViewOptions,
+};
 use ptyhost_system::random_bits;
-use serde::Serialize;
 
-use crate::client::Machine;
-use crate::link::Link;
-use crate::liveness::Patience;
-use crate::wire::unexpected;
-use crate::{Client, Error, Result};
+use crate::Result;
+use crate::calls::requests::{self, Screen};
+use crate::calls::send::{self, LongLines, Typed};
+use crate::calls::wait::{self, Wait, Waited};
+use crate::calls::{list, owner, repair, start, stop};
+use crate::machine::Address;
+use crate::streams::logs::{LogOptions, Logs};
+use crate::streams::reader::Reader;
+use crate::streams::view::View;
 
 /// A session, running or ended. It is cheap to clone, and dropping it does nothing.
 #[derive(Clone, Debug)]
 pub struct Session {
-    client: Client,
-    id: SessionId,
-}
-
-/// A screen as text.
-#[derive(Clone, Debug, Serialize)]
-pub struct Screen {
-    /// A line for each row, after any lines of history.
-    pub text: String,
-    /// The cursor.
-    pub cursor: Cursor,
-    /// The screen shows the output before this offset.
-    pub offset: Offset,
-    /// The screen's size.
-    #[serde(flatten)]
-    pub size: Size,
+    address: Address,
 }
 
 impl Session {
-    pub(crate) fn new(client: Client, id: SessionId) -> Session {
-        Session { client, id }
+    pub(crate) fn new(address: Address) -> Session {
+        Session { address }
     }
 
     /// Its id.
     pub fn id(&self) -> &SessionId {
-        &self.id
+        &self.address.id
     }
 
-    /// The client that it came from.
-    pub fn client(&self) -> &Client {
-        &self.client
-    }
-
-    pub(crate) fn knock(&self) -> Option<UnixStream> {
-        let Machine::Local(local) = self.client.machine() else { return None };
-        local.dial(&self.id).ok()
-    }
-
-    /// One request, on a connection of its own, that one event answers.
-    pub(crate) async fn ask(&self, request: Request, repeatable: bool) -> Result<Event> {
-        let mut link = Link::new(self, Patience::USUAL);
-        let answer = link.ask(request, repeatable, Ok).await;
-        link.finish();
-        answer
+    /// Whether it is on another machine.
+    pub fn is_remote(&self) -> bool {
+        self.address.machine.is_remote()
     }
 
     /// Its status. A host that does not answer within a second is reported as unresponsive.
     pub async fn status(&self) -> Result<Status> {
-        let options = ListOptions { only: Some(self.id.clone()), ..ListOptions::default() };
-        let found = self.client.summaries(options).await?.pop();
-        found
-            .map(|summary| summary.status)
-            .ok_or_else(|| Error::NoSuchId { session: self.id.clone() })
+        list::status(&self.address).await
+    }
+
+    /// Its status, with up to this many of its screen's last lines.
+    pub async fn summary(&self, preview: u16) -> Result<Summary> {
+        list::summary(&self.address, preview).await
     }
 
     /// Its screen as text, also after its end.
     pub async fn screen(&self, options: ScreenOptions) -> Result<Screen> {
-        let (mut link, mut text) = (Link::new(self, Patience::USUAL), Vec::new());
-        let collect = |event| {
-            match event {
-                None => text.clear(),
-                Some(Event::Text(Text(chunk))) => text.extend_from_slice(&chunk),
-                Some(Event::Screen(info)) => return Ok(Some(info)),
-                Some(other) => return Err(unexpected(other)),
-            }
-            Ok(None)
-        };
-        let ScreenInfo { size, cursor, offset } =
-            link.ask(Request::Screen(options), true, collect).await?;
-        link.finish();
-        Ok(Screen { text: String::from_utf8_lossy(&text).into_owned(), cursor, offset, size })
+        requests::screen(&self.address, options).await
     }
 
-    /// Stops all of its processes, and returns when they are gone or [`Exit::survivors`] names
-    /// them. It is harmless to repeat. A server that does not answer is repaired first.
+    /// Attaches. The first events are [`ViewEvent::Attached`](crate::ViewEvent::Attached), the
+    /// liveness, and a repaint; an ended session gives its last screen and then its end.
+    pub fn view(&self, options: ViewOptions) -> View {
+        View::new(self.address.clone(), options)
+    }
+
+    /// For a viewer that is about to show this session on the terminal at this path. It gives the
+    /// session that the terminal belongs to, if any, for [`ViewOptions::inside`]. It refuses if this
+    /// session's output would be fed back to it, directly or through other sessions.
+    pub async fn check_terminal(&self, terminal: &Path) -> Result<Option<SessionId>> {
+        owner::check_terminal(&self.address, terminal).await
+    }
+
+    /// Reads exact output. An offset past its end is an error. The session cannot be removed
+    /// before a lossless reader has finished or is dropped.
+    pub fn read(&self, options: ReadOptions) -> Reader {
+        Reader::new(self.address.clone(), options, Claimed::Output)
+    }
+
+    /// Streams output: colours removed and a progress bar's overwrites resolved, unless raw.
+    pub async fn logs(&self, options: LogOptions) -> Result<Logs> {
+        Logs::open(&self.address, options).await
+    }
+
+    /// Types, and returns once all of it has been written to the program. It gives the offset of
+    /// the output before the input, from which to read or wait for the response.
+    pub async fn send(&self, typed: Typed) -> Result<Offset> {
+        send::send(&self.address, typed, LongLines::Refuse).await
+    }
+
+    /// Like [`Session::send`], for a program that reads a stream and does not take each read for a
+    /// line. A line that cooked mode would cut is handed over in parts instead of being refused.
+    pub async fn send_stream(&self, typed: Typed) -> Result<Offset> {
+        send::send(&self.address, typed, LongLines::Split).await
+    }
+
+    /// Waits. It carries on across a repair, a stuck server and a dropped link. A timeout and the
+    /// program's end are results, not errors, unless the host never said where its output stands.
+    pub async fn wait(&self, wait: Wait) -> Result<Waited> {
+        wait::wait(&self.address, wait).await
+    }
+
+    /// Stops all of its processes, and returns when they are gone. If any outlives the stop, it
+    /// fails with [`Error::Survived`](crate::Error::Survived); a service that the request spares
+    /// does not count. It is harmless to repeat. A server that does not answer is repaired first.
     pub async fn kill(&self, request: StopRequest) -> Result<Status> {
-        match self.client.machine() {
-            Machine::Local(local) => local.kill(self, request).await,
-            Machine::Remote(remote) => {
-                match remote
-                    .call(Request::Kill(KillRequest { session: self.id.clone(), stop: request }))
-                    .await?
-                {
-                    Event::Status(status) => Ok(*status),
-                    other => Err(unexpected(other)),
-                }
-            }
-        }
+        stop::kill(&self.address, request).await
     }
 
     /// Deletes its record and output. It is refused while any of its processes run.
     pub async fn remove(&self) -> Result<()> {
-        match self.client.machine() {
-            Machine::Local(local) => local.remove(&self.id).await,
-            Machine::Remote(remote) => {
-                remote.call(Request::Remove(self.id.clone())).await.map(drop)
-            }
-        }
+        stop::remove(&self.address).await
     }
 
-    /// Replaces its server with one from the client's binary, under the running program.
+    /// Replaces its server, under the running program, with one from the client's binary or, if
+    /// that is the older of the two, of the build that the server has.
     pub async fn repair(&self) -> Result<()> {
-        match self.client.machine() {
-            Machine::Local(local) => local.repair(self).await,
-            Machine::Remote(remote) => {
-                remote.call(Request::Repair(self.id.clone())).await.map(drop)
-            }
-        }
+        repair::repair(&self.address).await
     }
 
     /// What in its machine's set-up will end it though nobody asks, such as systemd at a logout.
     pub async fn peril(&self) -> Result<Option<Peril>> {
-        match self.client.machine() {
-            Machine::Local(local) => local.peril(&self.id).await,
-            Machine::Remote(remote) => match remote.call(Request::Peril(self.id.clone())).await? {
-                Event::Peril(peril) => Ok(peril),
-                other => Err(unexpected(other)),
-            },
-        }
+        requests::peril(&self.address).await
     }
 
     /// What starts it again, now that it has ended: its name, command, directory and labels.
     pub async fn respec(&self) -> Result<Spec> {
-        let status = self.status().await?;
-        if status.state == State::Running {
-            return Err(
-                ErrorCode::StillRunning.because(format!("session {} is still running", self.id))
-            );
-        }
-        if status.command.is_empty()
-            || status.command.iter().chain([&status.cwd]).any(|word| word.contains('\u{fffd}'))
-        {
-            let message =
-                format!("the record of session {} does not have its exact command", self.id);
-            return Err(ErrorCode::Failed.because(message));
-        }
-        let kind = match (status.tty, status.script_shell) {
-            (true, _) => Kind::Terminal,
-            (false, true) => Kind::ScriptShell,
-            (false, false) => Kind::Background(Stdin::Null),
-        };
-        Ok(Spec {
-            name: status.name,
-            kind,
-            size: Some(Size { cols: status.cols, rows: status.rows }),
-            cwd: Some(status.cwd.into()),
-            labels: status.labels,
-            // What was kept off the disk once is kept off it again.
-            no_record: status.recording == Recording::Memory,
-            ..Spec::terminal(status.command)
-        })
+        start::respec(&self.address).await
     }
 
     /// Signals its foreground job, and gives the pids. The signal is a name, in any letter case
     /// and with or without `SIG`, or this machine's number for it.
     pub async fn signal(&self, signal: &str) -> Result<Vec<Pid>> {
-        let upper = signal.trim().trim_start_matches('-').to_uppercase();
-        let by_number = upper.parse::<i32>().ok().and_then(|number| Signal::try_from(number).ok());
-        let by_name = || Signal::from_str(&format!("SIG{}", upper.trim_start_matches("SIG"))).ok();
-        let known = by_number
-            .or_else(by_name)
-            .ok_or_else(|| Error::usage(format!("{signal:?} is not a signal")))?;
-        match self
-            .ask(Request::Signal(SignalRequest { name: known.as_str().to_owned() }), false)
-            .await?
-        {
-            Event::Signalled(pids) => Ok(pids),
-            other => Err(unexpected(other)),
-        }
+        requests::signal(&self.address, signal).await
+    }
+
+    /// Abandons the running script of a persistent shell, and keeps the shell. It gives the
+    /// script once it has ended, or `None` if none was running.
+    pub async fn cancel_script(&self) -> Result<Option<Script>> {
+        requests::cancel_script(&self.address).await
     }
 
     async fn change(&self, change: Change) -> Result<()> {
-        let repeatable = !matches!(change, Change::Release { .. });
-        self.ask(Request::Change(change), repeatable).await.map(drop)
+        requests::change(&self.address, change).await
     }
 
     /// Gives it another name, which no running session may have.
@@ -222,14 +169,15 @@ impl Session {
         lasts: Option<Duration>,
         process: Option<Known>,
     ) -> Result<HoldId> {
-        let (id, process) = (HoldId::from_bits(random_bits()), process.map(|known| known.identity));
+        let id = HoldId::from_bits(random_bits());
         let hold = Hold {
             id: id.clone(),
             reason: reason.to_owned(),
             lasts: lasts.map(Millis::from),
-            process,
+            process: process.map(|known| known.identity),
         };
-        self.change(Change::Hold(hold)).await.map(|()| id)
+        self.change(Change::Hold(hold)).await?;
+        Ok(id)
     }
 
     /// Ends a hold.

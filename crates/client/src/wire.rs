@@ -17,7 +17,7 @@ pub struct Wire {
     decoder: Decoder,
     outbox: BytesMut,
     /// How much to ask for in a read: little at first, since a fleet holds a thousand of these.
-    room: usize,
+    read_size: usize,
 }
 
 /// How a connection began.
@@ -34,7 +34,7 @@ impl Wire {
     pub fn new(socket: impl Into<OwnedFd>) -> io::Result<Wire> {
         let mut outbox = BytesMut::from(&HELLO[..]);
         Request::Greeting(Greeting::own()).encode(&mut outbox).map_err(io::Error::other)?;
-        Ok(Wire { port: Port::new(socket)?, decoder: Decoder::default(), outbox, room: 2048 })
+        Ok(Wire { port: Port::new(socket)?, decoder: Decoder::default(), outbox, read_size: 2048 })
     }
 
     /// Queues a request. It is written while the wire is polled.
@@ -47,16 +47,21 @@ impl Wire {
     }
 
     pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        // A peer that has closed may still have said why, and reading tells of the rest.
-        ready!(self.port.poll_flush(cx, &mut self.outbox)).unwrap_or_else(|_| self.outbox.clear());
+        let flushed = ready!(self.port.poll_flush(cx, &mut self.outbox));
+        // A failed write is not reported: the peer may have said why it closed, and the next read
+        // gives that reason and then the end of the stream.
+        if flushed.is_err() {
+            self.outbox.clear();
+        }
         Poll::Ready(())
     }
 
     /// Reads more; `false` at the end of the stream.
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        let read = ready!(self.port.poll_read(cx, self.decoder.buffer(), self.room)).unwrap_or(0);
-        if read >= self.room {
-            self.room = (self.room * 8).min(2 * CHUNK);
+        let read =
+            ready!(self.port.poll_read(cx, self.decoder.buffer(), self.read_size)).unwrap_or(0);
+        if read >= self.read_size {
+            self.read_size = (self.read_size * 8).min(2 * CHUNK);
         }
         Poll::Ready(read > 0)
     }
@@ -97,8 +102,12 @@ impl Wire {
         loop {
             match self.decoder.decode() {
                 Ok(Some(event)) => return Poll::Ready(Ok(Some(event))),
-                Ok(None) if ready!(self.poll_fill(cx)) => {}
-                Ok(None) => return Poll::Ready(Ok(None)),
+                Ok(None) => {
+                    let has_more = ready!(self.poll_fill(cx));
+                    if !has_more {
+                        return Poll::Ready(Ok(None));
+                    }
+                }
                 Err(FrameError::UnknownKind(kind)) => {
                     tracing::debug!(kind, "skipped an unknown event")
                 }

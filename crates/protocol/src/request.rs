@@ -1,6 +1,7 @@
 //! The bodies of requests.
 
 use std::ffi::OsString;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +67,36 @@ impl Default for ViewOptions {
 }
 
 impl ViewOptions {
+    /// Sets the viewer's own size.
+    pub fn size(mut self, size: Size) -> Self {
+        self.size = Some(size);
+        self
+    }
+
+    /// Has a repaint bring this many lines of history.
+    pub fn history(mut self, lines: u32) -> Self {
+        self.history = lines;
+        self
+    }
+
+    /// Has history sent only once, for a viewer that cannot clear its scrollback.
+    pub fn keeps_scrollback(mut self) -> Self {
+        self.keeps_scrollback = true;
+        self
+    }
+
+    /// Only looks: the viewer never types or resizes.
+    pub fn read_only(mut self) -> Self {
+        self.read_only = true;
+        self
+    }
+
+    /// Detaches the other viewers.
+    pub fn detach_others(mut self) -> Self {
+        self.detach_others = true;
+        self
+    }
+
     /// The part of a screen of this size that the viewer can show, unless that is all of it.
     pub fn crop(&self, screen: Size) -> Option<Size> {
         self.size?.usable()?.crop(screen)
@@ -83,6 +114,39 @@ pub struct ReadOptions {
     pub lossless: bool,
 }
 
+impl Default for ReadOptions {
+    /// All the output that there is now.
+    fn default() -> ReadOptions {
+        ReadOptions { from: ReadFrom::Offset(Offset(0)), until: ReadUntil::Now, lossless: false }
+    }
+}
+
+impl ReadOptions {
+    /// Begins here: at an [`Offset`], or as a [`ReadFrom`] says.
+    pub fn from(mut self, from: impl Into<ReadFrom>) -> Self {
+        self.from = from.into();
+        self
+    }
+
+    /// Ends after this many bytes, or at the end of the output as it is now.
+    pub fn max_bytes(mut self, bytes: u64) -> Self {
+        self.until = ReadUntil::Bytes(bytes);
+        self
+    }
+
+    /// Goes on until the program ends.
+    pub fn follow(mut self) -> Self {
+        self.until = ReadUntil::Exit;
+        self
+    }
+
+    /// Slows the program rather than lose output.
+    pub fn lossless(mut self) -> Self {
+        self.lossless = true;
+        self
+    }
+}
+
 /// Where a read begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReadFrom {
@@ -92,6 +156,12 @@ pub enum ReadFrom {
     LatestInput,
     /// This many bytes before the end of the output.
     Last(u64),
+}
+
+impl From<Offset> for ReadFrom {
+    fn from(offset: Offset) -> ReadFrom {
+        ReadFrom::Offset(offset)
+    }
 }
 
 /// Where a read ends.
@@ -154,6 +224,20 @@ pub struct ScreenOptions {
     pub ansi: bool,
 }
 
+impl ScreenOptions {
+    /// Puts this many lines of history first.
+    pub fn history(mut self, lines: u32) -> Self {
+        self.history = lines;
+        self
+    }
+
+    /// Keeps colours and styles as escape sequences.
+    pub fn ansi(mut self) -> Self {
+        self.ansi = true;
+        self
+    }
+}
+
 /// What a host is asked to wait for. The first to hold ends the wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -166,6 +250,32 @@ pub struct Conditions {
     pub quiet: Option<Millis>,
     /// This port accepts connections on loopback.
     pub port: Option<u16>,
+}
+
+impl Conditions {
+    /// Holds when the session is idle and has read all of its input.
+    pub fn idle(mut self) -> Self {
+        self.idle = true;
+        self
+    }
+
+    /// Holds when the program has read all of its input and waits for more.
+    pub fn input(mut self) -> Self {
+        self.input = true;
+        self
+    }
+
+    /// Holds when there has been no output or input for this long.
+    pub fn quiet(mut self, time: Duration) -> Self {
+        self.quiet = Some(time.into());
+        self
+    }
+
+    /// Holds when this port accepts connections on loopback.
+    pub fn port(mut self, port: u16) -> Self {
+        self.port = Some(port);
+        self
+    }
 }
 
 /// A request to stop a session's processes.
@@ -185,6 +295,32 @@ pub struct StopRequest {
 impl Default for StopRequest {
     fn default() -> StopRequest {
         StopRequest { if_idle: false, service: false, grace: DEFAULT_GRACE, reason: None }
+    }
+}
+
+impl StopRequest {
+    /// Refuses unless the session is idle.
+    pub fn if_idle(mut self) -> Self {
+        self.if_idle = true;
+        self
+    }
+
+    /// Stops what was published as a service too.
+    pub fn service(mut self) -> Self {
+        self.service = true;
+        self
+    }
+
+    /// Gives processes this long to end before they are killed.
+    pub fn grace(mut self, time: Duration) -> Self {
+        self.grace = time.into();
+        self
+    }
+
+    /// Says why, for the record.
+    pub fn reason(mut self, reason: impl Into<String>) -> Self {
+        self.reason = Some(reason.into());
+        self
     }
 }
 
@@ -284,6 +420,26 @@ pub struct ListOptions {
     pub preview: u16,
 }
 
+impl ListOptions {
+    /// Lists only this session.
+    pub fn only(mut self, id: SessionId) -> Self {
+        self.only = Some(id);
+        self
+    }
+
+    /// Lists only sessions that have this label, and any earlier ones.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Adds this many of each screen's last lines.
+    pub fn preview(mut self, lines: u16) -> Self {
+        self.preview = lines;
+        self
+    }
+}
+
 /// Which entries of the event log are wanted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HistoryOptions {
@@ -293,4 +449,24 @@ pub struct HistoryOptions {
     pub after: Option<LogCursor>,
     /// Go on with new entries as they come.
     pub follow: bool,
+}
+
+impl HistoryOptions {
+    /// Gives only this session's entries.
+    pub fn session(mut self, id: SessionId) -> Self {
+        self.session = Some(id);
+        self
+    }
+
+    /// Gives only the entries after this one.
+    pub fn after(mut self, cursor: LogCursor) -> Self {
+        self.after = Some(cursor);
+        self
+    }
+
+    /// Goes on with new entries as they come.
+    pub fn follow(mut self) -> Self {
+        self.follow = true;
+        self
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -164,6 +165,108 @@ impl Spec {
     /// A background shell that runs `command` with no input.
     pub fn background(command: impl IntoIterator<Item = impl Into<OsString>>) -> Spec {
         Spec { kind: Kind::Background(Stdin::Null), ..Spec::terminal(command) }
+    }
+
+    /// Gives it a name.
+    pub fn name(mut self, name: Name) -> Self {
+        self.name = Some(name);
+        self
+    }
+
+    /// Gives a running session that has the name, instead of failing.
+    pub fn if_absent(mut self) -> Self {
+        self.if_absent = true;
+        self
+    }
+
+    /// Sets what the program is connected to.
+    pub fn kind(mut self, kind: Kind) -> Self {
+        self.kind = kind;
+        self
+    }
+
+    /// Sets the screen's size.
+    pub fn size(mut self, size: Size) -> Self {
+        self.size = Some(size);
+        self
+    }
+
+    /// Sets the program's directory.
+    pub fn cwd(mut self, dir: impl Into<OsString>) -> Self {
+        self.cwd = Some(dir.into());
+        self
+    }
+
+    /// Sets a variable.
+    pub fn env(mut self, key: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((key.into(), Some(value.into())));
+        self
+    }
+
+    /// Removes a variable.
+    pub fn env_remove(mut self, key: impl Into<OsString>) -> Self {
+        self.env.push((key.into(), None));
+        self
+    }
+
+    /// Adds a label.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Keeps this many bytes of output.
+    pub fn log_limit(mut self, bytes: u64) -> Self {
+        self.log_limit = Some(bytes);
+        self
+    }
+
+    /// Keeps output in memory only.
+    pub fn no_record(mut self) -> Self {
+        self.no_record = true;
+        self
+    }
+
+    /// Keeps all output for a lossless reader that is about to connect.
+    pub fn await_reader(mut self) -> Self {
+        self.await_reader = true;
+        self
+    }
+
+    /// Stops it when this process ends.
+    pub fn owner(mut self, owner: Known) -> Self {
+        self.owner = Some(owner);
+        self
+    }
+
+    /// Lets it wait this long to be adopted after its owner ends.
+    pub fn owner_grace(mut self, time: Duration) -> Self {
+        self.rules.owner_grace_ms = time.into();
+        self
+    }
+
+    /// Stops it this long after its start.
+    pub fn kill_after(mut self, time: Duration) -> Self {
+        self.rules.kill_after_ms = Some(time.into());
+        self
+    }
+
+    /// Stops it once it has been idle for this long.
+    pub fn park_after(mut self, time: Duration) -> Self {
+        self.rules.park_after_ms = Some(time.into());
+        self
+    }
+
+    /// Adds a glob of commands that are not work.
+    pub fn helper(mut self, glob: impl Into<String>) -> Self {
+        self.rules.helpers.push(glob.into());
+        self
+    }
+
+    /// Sets who owns what the program leaves running.
+    pub fn lifetime(mut self, lifetime: Lifetime) -> Self {
+        self.rules.lifetime = lifetime;
+        self
     }
 
     /// Refuses what no host could start.

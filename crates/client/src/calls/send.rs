@@ -7,23 +7,21 @@ use bytes::Bytes;
 use ptyhost_protocol::*;
 use ptyhost_screen::Key;
 
-use crate::link::{Heard, Link};
-use crate::liveness::Patience;
+use crate::link::liveness::Deadlines;
+use crate::link::{Link, LinkEvent, Repeat};
+use crate::machine::Address;
+use crate::streams::view::input_queue::signal_key;
 use crate::wire::unexpected;
-use crate::{Error, Result, Session};
+use crate::{Error, Result};
 
 /// The most bytes of text in one send.
 pub const MAX_SEND: usize = 256 << 20;
 
 const CTRL_D: u8 = 0x04;
 
-/// The first key, if this input has only those that a terminal usually turns into signals.
-pub(crate) fn signal_key(input: &[u8]) -> Option<u8> {
-    input.first().copied().filter(|_| input.iter().all(|key| matches!(key, 0x03 | 0x1a | 0x1c)))
-}
-
 /// What to type, in the order of its fields. No other sender's input comes in between.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Typed {
     /// Bytes to write as they are, unless they are a paste.
     pub text: Bytes,
@@ -41,7 +39,7 @@ pub struct Typed {
 
 /// What becomes of a line that cooked mode would cut.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum LongLines {
+pub enum LongLines {
     Refuse,
     Split,
 }
@@ -57,35 +55,79 @@ impl Typed {
         Typed { enter: true, ..Typed::text(text) }
     }
 
+    /// Writes the text as a terminal would a paste.
+    pub fn paste(mut self) -> Self {
+        self.paste = true;
+        self
+    }
+
+    /// Adds a key, after the text and any earlier keys.
+    pub fn key(mut self, key: Key) -> Self {
+        self.keys.push(key);
+        self
+    }
+
+    /// Presses Enter after the text and the keys.
+    pub fn enter(mut self) -> Self {
+        self.enter = true;
+        self
+    }
+
+    /// Ends the program's input last.
+    pub fn eof(mut self) -> Self {
+        self.eof = true;
+        self
+    }
+
+    /// Gives up after this long if the program is not reading.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// The key that this input begins with, if a terminal usually turns that into a signal.
+    fn signal_key(&self) -> Option<u8> {
+        if !self.text.is_empty() {
+            return signal_key(&self.text);
+        }
+        signal_key(&self.keys.first()?.encode(InputModes::default()))
+    }
+
     /// The frames for a program in this state.
     fn encode(&self, state: &InputState, long_lines: LongLines) -> Result<VecDeque<Input>> {
-        let text = match self.paste && state.tty {
-            true => ptyhost_screen::paste(&self.text, state.modes).into(),
-            false => self.text.clone(),
-        };
-        let text = match state.cooked {
-            Some(line) if long_lines == LongLines::Split => split_lines(&text, line),
-            _ => text,
-        };
-        let keys = self.keys.iter().copied().chain(self.enter.then_some(Key::ENTER));
-        let keys = keys.map(|key| key.encode(state.modes));
-        let keys: Vec<Vec<u8>> =
-            keys.map(|key| if !state.tty && key == b"\r" { b"\n".to_vec() } else { key }).collect();
-        if let Some(CookedLine { limit, typed }) = state.cooked.filter(|_| !text.is_empty())
-            && let Some(length) = CookedLine::lengths(typed, &text).find(|&length| length > limit)
-        {
-            return Err(Error::LineTooLong { length, limit });
+        let mut text = self.text.clone();
+        if self.paste && state.tty {
+            text = ptyhost_screen::paste(&text, state.modes).into();
         }
-        let parts = chunks(text)
-            .map(|chunk| (chunk, false))
-            .chain(keys.into_iter().map(|key| (key.into(), true)));
-        let input = |((data, is_key), seq)| Input {
-            seq,
-            separate: is_key && seq > 0,
-            lazy_ack: false,
-            data,
-        };
-        Ok(parts.zip(0..).map(input).collect())
+        if let Some(line) = state.cooked
+            && !text.is_empty()
+        {
+            if long_lines == LongLines::Split {
+                text = split_lines(&text, line);
+            }
+            let mut lengths = CookedLine::lengths(line.typed, &text);
+            if let Some(length) = lengths.find(|&length| length > line.limit) {
+                return Err(Error::LineTooLong { length, limit: line.limit });
+            }
+        }
+        let mut inputs = VecDeque::new();
+        for data in chunks(text) {
+            let seq = inputs.len() as u64;
+            inputs.push_back(Input { seq, separate: false, lazy_ack: false, data });
+        }
+        let mut keys = self.keys.clone();
+        if self.enter {
+            keys.push(Key::ENTER);
+        }
+        for key in keys {
+            let mut data = Bytes::from(key.encode(state.modes));
+            if !state.tty && data == "\r" {
+                data = Bytes::from_static(b"\n");
+            }
+            let seq = inputs.len() as u64;
+            inputs.push_back(Input { seq, separate: seq > 0, lazy_ack: false, data });
+        }
+        Ok(inputs)
     }
 }
 
@@ -103,79 +145,75 @@ fn split_lines(text: &[u8], CookedLine { limit, mut typed }: CookedLine) -> Byte
     split.into()
 }
 
-impl Session {
-    /// Types, and returns once all of it has been written to the program. It gives the offset of
-    /// the output before the input, from which to read or wait for the response.
-    pub async fn send(&self, typed: Typed) -> Result<Offset> {
-        self.deliver(typed, LongLines::Refuse).await
-    }
+/// Whether a send that failed with this error is worth repeating, and safe to: the host or the link
+/// to it did not answer, and none of the input has gone in.
+pub fn can_resend(error: &Error) -> bool {
+    let is_passing = matches!(error.code(), ErrorCode::Link | ErrorCode::Unresponsive);
+    is_passing && !matches!(error, Error::PartlySent { .. })
+}
 
-    /// Like [`Session::send`], for a program that reads a stream and does not take each read for a
-    /// line. A line that cooked mode would cut is handed over in parts instead of being refused.
-    pub async fn send_stream(&self, typed: Typed) -> Result<Offset> {
-        self.deliver(typed, LongLines::Split).await
+pub async fn send(address: &Address, typed: Typed, long_lines: LongLines) -> Result<Offset> {
+    if typed.text.len() > MAX_SEND {
+        return Err(Error::usage(format!("the text is over the limit of {MAX_SEND} bytes")));
     }
-
-    async fn deliver(&self, typed: Typed, long_lines: LongLines) -> Result<Offset> {
-        if typed.text.len() > MAX_SEND {
-            return Err(Error::usage(format!("the text is over the limit of {MAX_SEND} bytes")));
-        }
-        let mut written = 0;
-        let sending = self.send_counting(&typed, long_lines, &mut written);
-        let result = tokio::time::timeout(typed.timeout.unwrap_or(Duration::MAX), sending).await;
-        let timed_out =
-            || ErrorCode::TimedOut.because("the program did not take its input in time");
-        result.unwrap_or_else(|_| Err(timed_out())).map_err(|error| match (error.code(), written) {
-            (ErrorCode::TimedOut | ErrorCode::DeliveryUnknown, _) | (_, 1..) => {
-                Error::PartlySent { written, source: Box::new(error) }
-            }
-            _ => error,
-        })
+    let mut written = 0;
+    let sending = send_counting(address, &typed, long_lines, &mut written);
+    let error = match tokio::time::timeout(typed.timeout.unwrap_or(Duration::MAX), sending).await {
+        Ok(Ok(offset)) => return Ok(offset),
+        Ok(Err(error)) => error,
+        Err(_) => ErrorCode::TimedOut.because("the program did not take its input in time"),
+    };
+    let is_uncertain = matches!(error.code(), ErrorCode::TimedOut | ErrorCode::DeliveryUnknown);
+    if is_uncertain || written > 0 {
+        return Err(Error::PartlySent { written, source: Box::new(error) });
     }
+    Err(error)
+}
 
-    async fn send_counting(
-        &self,
-        typed: &Typed,
-        long_lines: LongLines,
-        written: &mut u64,
-    ) -> Result<Offset> {
-        let mut link = Link::new(self, Patience::USUAL);
-        let first_key = typed.keys.first().map(|key| key.encode(InputModes::default()));
-        let first =
-            if typed.text.is_empty() { &first_key.unwrap_or_default() } else { &typed.text[..] };
-        if let Some(key) = signal_key(first) {
-            // It is not to wait behind input that the program does not read.
-            let answer = |event| Ok(matches!(event, Some(Event::Discarded(_))).then_some(()));
-            link.ask(Request::Discard(Some(key)), true, answer).await?;
-        }
-        let state = match link.ask(Request::BeginInput(()), true, Ok).await? {
-            Event::InputState(state) => state,
-            other => return Err(unexpected(other)),
-        };
-        let mut unsent = typed.encode(&state, long_lines)?;
-        let total: u64 = unsent.iter().map(|input| input.data.len() as u64).sum();
-        let (mut sent, mut ended) = (0, false);
-        loop {
-            while sent - *written < INPUT_WINDOW as u64 && !ended {
-                ended = unsent.is_empty();
-                sent += unsent.front().map_or(0, |input| input.data.len() as u64);
-                link.send(unsent.pop_front().map_or(Request::EndInput(typed.eof), Request::Input))?;
-            }
-            match link.next().await? {
-                Heard::Event(Event::Ack(ack)) => *written = ack.written.min(sent),
-                Heard::Event(Event::Done(())) => break,
-                Heard::Event(other) => return Err(unexpected(other)),
-                Heard::Disconnected if *written == total && !typed.eof => break,
-                // A stuck server is replaced, which ends the wait one way or the other.
-                Heard::Liveness(_) => {}
-                Heard::Connected | Heard::Disconnected => {
-                    return Err(
-                        ErrorCode::DeliveryUnknown.because("the connection broke during the input")
-                    );
-                }
+/// Sends, and keeps the count of written bytes where it outlasts a timeout.
+async fn send_counting(
+    address: &Address,
+    typed: &Typed,
+    long_lines: LongLines,
+    written: &mut u64,
+) -> Result<Offset> {
+    let mut link = Link::new(address.clone(), Deadlines::USUAL);
+    if let Some(key) = typed.signal_key() {
+        // An interrupt must not wait behind input that the program does not read.
+        let discard = Request::Discard(Some(key));
+        while !matches!(link.next_answer(&discard).await?, Some(Event::Discarded(_))) {}
+    }
+    let state = match link.ask(Request::BeginInput(()), Repeat::Safe).await? {
+        Event::InputState(state) => state,
+        other => return Err(unexpected(other)),
+    };
+    let mut unsent = typed.encode(&state, long_lines)?;
+    let total: u64 = unsent.iter().map(|input| input.data.len() as u64).sum();
+    let mut sent = 0;
+    let mut has_sent_end = false;
+    loop {
+        while sent - *written < INPUT_WINDOW as u64 && !has_sent_end {
+            if let Some(input) = unsent.pop_front() {
+                sent += input.data.len() as u64;
+                link.send(Request::Input(input))?;
+            } else {
+                has_sent_end = true;
+                link.send(Request::EndInput(typed.eof))?;
             }
         }
-        link.finish();
-        Ok(state.offset)
+        match link.next().await? {
+            LinkEvent::Event(Event::Ack(ack)) => *written = ack.written.min(sent),
+            LinkEvent::Event(Event::Done(())) => break,
+            LinkEvent::Event(other) => return Err(unexpected(other)),
+            LinkEvent::Disconnected if *written == total && !typed.eof => break,
+            // A stuck server is replaced, which ends the wait one way or the other.
+            LinkEvent::Liveness(_) => {}
+            LinkEvent::Connected | LinkEvent::Disconnected => {
+                let message = "the connection broke during the input";
+                return Err(ErrorCode::DeliveryUnknown.because(message));
+            }
+        }
     }
+    link.finish();
+    Ok(state.offset)
 }

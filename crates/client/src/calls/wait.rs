@@ -7,17 +7,20 @@ use ptyhost_screen::Plain;
 use regex::Regex;
 use serde::Serialize;
 
-use crate::link::{Heard, Link};
-use crate::liveness::Patience;
+use super::list::status;
+use crate::link::liveness::Deadlines;
+use crate::link::{Link, LinkEvent};
+use crate::machine::Address;
+use crate::streams::reader::{ReadEvent, Reader};
 use crate::wire::unexpected;
-use crate::{Error, ReadEvent, Result, Session};
+use crate::{Error, Result};
 
 /// How much of a very long line is searched again with its next part, which is the longest match
 /// that is sure to be found in such a line.
 const OVERLAP: usize = 64 << 10;
-/// How long the shortest timeouts leave the host to say what holds already, and a search to get
-/// through the output that was there when it began.
+/// The shortest timeout in effect, so that the host can say whether a condition holds already.
 const FIRST_LOOK: Duration = Duration::from_millis(20);
+/// The least time that a search gets for the output that was there when it began.
 const FIRST_SEARCH: Duration = Duration::from_secs(1);
 /// The most bytes of a match that are reported.
 const MAX_MATCH: usize = 4096;
@@ -39,6 +42,7 @@ impl Pattern {
 
 /// What to wait for. The first to hold wins; with none, the program's end.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Wait {
     /// A line of the output as plain text matches. The unfinished line counts, and so does echo.
     pub pattern: Option<Pattern>,
@@ -50,8 +54,45 @@ pub struct Wait {
     pub timeout: Option<Duration>,
 }
 
+impl Wait {
+    /// A wait for a line that matches this regular expression, which is compiled as by [`Pattern::new`].
+    pub fn matching(regex: &str) -> Result<Wait> {
+        Ok(Wait::default().pattern(Pattern::new(regex)?))
+    }
+
+    /// Ends when a line matches.
+    pub fn pattern(mut self, pattern: Pattern) -> Self {
+        self.pattern = Some(pattern);
+        self
+    }
+
+    /// Begins the pattern's search at this offset.
+    pub fn from(mut self, offset: Offset) -> Self {
+        self.from = Some(offset);
+        self
+    }
+
+    /// Ends when one of these holds.
+    pub fn conditions(mut self, conditions: Conditions) -> Self {
+        self.conditions = conditions;
+        self
+    }
+
+    /// Gives up after this long.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// The timeout, but no less than `least`.
+    fn time_limit(&self, least: Duration) -> Duration {
+        self.timeout.map_or(Duration::MAX, |timeout| timeout.max(least))
+    }
+}
+
 /// How a wait ended.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Waited {
     /// What held.
     pub reason: WaitReason,
@@ -75,7 +116,7 @@ impl Waited {
 
 /// How far a search has come, which outlasts its timeout.
 #[derive(Default)]
-struct Searched {
+struct Progress {
     next: Option<Offset>,
     gap: Option<Gap>,
 }
@@ -92,7 +133,11 @@ struct Search<'a> {
     place: Offset,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(regex: &'a Regex, place: Offset) -> Search<'a> {
+        Search { regex, plain: Plain::default(), line: String::new(), start: 0, place }
+    }
+
     fn find(&self, lines: &str) -> Option<String> {
         let starts = std::iter::once(self.start).chain(std::iter::repeat(0));
         let mut lines = lines.lines().zip(starts);
@@ -125,108 +170,117 @@ impl Search<'_> {
     }
 }
 
-impl Session {
-    /// Waits. It carries on across a repair, a stuck server and a dropped link. A timeout and the
-    /// program's end are results, not errors, unless the host never said where its output stands.
-    pub async fn wait(&self, wait: Wait) -> Result<Waited> {
-        let mut searched = Searched::default();
-        let waiting = async {
-            match &wait.pattern {
-                Some(Pattern(regex)) => self.search(regex, &wait, &mut searched).await,
-                None => self.await_conditions(wait.conditions).await,
-            }
-        };
-        let least = if wait.pattern.is_some() { FIRST_SEARCH } else { FIRST_LOOK };
-        let timeout = wait.timeout.map_or(Duration::MAX, |timeout| timeout.max(least));
-        let waited = match tokio::time::timeout(timeout, waiting).await {
-            Ok(waited) => waited?,
-            Err(_) => Waited::new(WaitReason::Timeout, self.place_after(&wait, &searched).await?),
-        };
-        Ok(Waited { gap: searched.gap, ..waited })
-    }
+pub async fn wait(address: &Address, wait: Wait) -> Result<Waited> {
+    let mut progress = Progress::default();
+    let waiting = async {
+        match &wait.pattern {
+            Some(Pattern(regex)) => search(address, regex, &wait, &mut progress).await,
+            None => await_conditions(address, wait.conditions).await,
+        }
+    };
+    let least = if wait.pattern.is_some() { FIRST_SEARCH } else { FIRST_LOOK };
+    let waited = match tokio::time::timeout(wait.time_limit(least), waiting).await {
+        Ok(waited) => waited?,
+        Err(_) => {
+            let next = place_after_timeout(address, &wait, &progress).await?;
+            Waited::new(WaitReason::Timeout, next)
+        }
+    };
+    Ok(Waited { gap: progress.gap, ..waited })
+}
 
-    /// Where to go on from after a timeout.
-    async fn place_after(&self, wait: &Wait, searched: &Searched) -> Result<Offset> {
-        let unknown = || {
-            let id = self.id();
-            ErrorCode::TimedOut
-                .because(format!("timed out before the host of session {id} answered"))
-        };
-        match wait.pattern {
-            // The end of the output would skip what has not been searched.
-            Some(_) => searched.next.or(wait.from).ok_or_else(unknown),
-            None => self.status().await.map(|status| status.output_bytes).map_err(|_| unknown()),
+async fn place_after_timeout(
+    address: &Address,
+    wait: &Wait,
+    progress: &Progress,
+) -> Result<Offset> {
+    let place = match wait.pattern {
+        // The end of the output would skip what has not been searched.
+        Some(_) => progress.next.or(wait.from),
+        None => status(address).await.ok().map(|status| status.output_bytes),
+    };
+    place.ok_or_else(|| {
+        let message = format!("timed out before the host of session {} answered", address.id);
+        ErrorCode::TimedOut.because(message)
+    })
+}
+
+async fn await_conditions(address: &Address, conditions: Conditions) -> Result<Waited> {
+    let mut link = Link::new(address.clone(), Deadlines::USUAL);
+    let mut exit = None;
+    loop {
+        match link.next().await? {
+            LinkEvent::Connected => link.send(Request::Await(conditions))?,
+            LinkEvent::Event(Event::Exit(end)) => exit = Some(end),
+            LinkEvent::Event(Event::Awaited(Awaited { reason, offset })) => {
+                link.finish();
+                return Ok(Waited { exit, ..Waited::new(reason, offset) });
+            }
+            LinkEvent::Event(other) => return Err(unexpected(other)),
+            LinkEvent::Disconnected | LinkEvent::Liveness(_) => {}
         }
     }
+}
 
-    async fn await_conditions(&self, conditions: Conditions) -> Result<Waited> {
-        let (mut link, mut exit) = (Link::new(self, Patience::USUAL), None);
-        loop {
-            match link.next().await? {
-                Heard::Connected => link.send(Request::Await(conditions))?,
-                Heard::Event(Event::Exit(end)) => exit = Some(end),
-                Heard::Event(Event::Awaited(Awaited { reason, offset })) => {
-                    link.finish();
-                    return Ok(Waited { exit, ..Waited::new(reason, offset) });
-                }
-                Heard::Event(other) => return Err(unexpected(other)),
-                Heard::Disconnected | Heard::Liveness(_) => {}
-            }
+async fn search(
+    address: &Address,
+    regex: &Regex,
+    wait: &Wait,
+    progress: &mut Progress,
+) -> Result<Waited> {
+    let from = wait.from.map_or(ReadFrom::LatestInput, ReadFrom::Offset);
+    let options = ReadOptions::default().from(from).follow().lossless();
+    let mut reader = Reader::new(address.clone(), options, Claimed::Search);
+    let mut search = Search::new(regex, Offset(0));
+    let has_conditions = wait.conditions != Conditions::default();
+    let mut conditions = std::pin::pin!(await_conditions(address, wait.conditions));
+    let mut condition_met: Option<Waited> = None;
+    let mut timeout = std::pin::pin!(tokio::time::sleep(wait.time_limit(FIRST_LOOK)));
+    // The end of the output when the search began. The timeout waits for the search to get there.
+    let mut backlog_end = None;
+    loop {
+        // A condition ends the wait only once the output before it has been searched, because a
+        // match in that output came first.
+        if let Some(waited) = &condition_met
+            && progress.next.is_some()
+            && search.place >= waited.next
+        {
+            return Ok(waited.clone());
         }
-    }
-
-    async fn search(&self, regex: &Regex, wait: &Wait, searched: &mut Searched) -> Result<Waited> {
-        let from = wait.from.map_or(ReadFrom::LatestInput, ReadFrom::Offset);
-        let options = ReadOptions { from, until: ReadUntil::Exit, lossless: true };
-        let mut reader = self.read_claiming(options, Claimed::Search);
-        let begin =
-            |place| Search { regex, plain: Plain::default(), line: String::new(), start: 0, place };
-        let mut search = begin(Offset(0));
-        let mut other = std::pin::pin!(self.await_conditions(wait.conditions));
-        let (mut asking, mut held) = (wait.conditions != Conditions::default(), None);
-        let timeout = wait.timeout.map_or(Duration::MAX, |timeout| timeout.max(FIRST_LOOK));
-        let (mut timeout, mut backlog) = (std::pin::pin!(tokio::time::sleep(timeout)), None);
-        loop {
-            // A match in the output before another condition held came first.
-            if let Some(waited) = held
-                .take_if(|held: &mut Waited| searched.next.is_some() && search.place >= held.next)
-            {
-                return Ok(waited);
+        let event = tokio::select! {
+            event = reader.next() => event?,
+            waited = &mut conditions, if has_conditions && condition_met.is_none() => {
+                condition_met = Some(waited?);
+                continue;
             }
-            let event = tokio::select! {
-                event = reader.next() => event?,
-                waited = &mut other, if asking => {
-                    (asking, held) = (false, Some(waited?));
-                    continue;
-                }
-                () = &mut timeout, if backlog.is_some_and(|end| search.place >= end) => {
-                    return Ok(Waited::new(WaitReason::Timeout, search.cursor()));
-                }
-            };
-            match event {
-                ReadEvent::Began(extent) => {
-                    // An ended session's last event is on its way.
-                    backlog = (extent.state == State::Running).then_some(extent.end);
-                    search = begin(extent.from);
-                }
-                ReadEvent::Gap(gap) => {
-                    searched.gap = Some(Gap { from: searched.gap.unwrap_or(gap).from, ..gap });
-                    search = begin(gap.to);
-                }
-                ReadEvent::Output(output) => {
-                    if let matched @ Some(_) = search.take(&output.data) {
-                        return Ok(Waited {
-                            matched,
-                            ..Waited::new(WaitReason::Match, search.cursor())
-                        });
-                    }
-                }
-                ReadEvent::End(exit) => {
-                    return Ok(Waited { exit, ..Waited::new(WaitReason::Exit, search.place) });
-                }
-                ReadEvent::Liveness(_) => continue,
+            () = &mut timeout, if backlog_end.is_some_and(|end| search.place >= end) => {
+                return Ok(Waited::new(WaitReason::Timeout, search.cursor()));
             }
-            searched.next = Some(search.cursor());
+        };
+        match event.unwrap_or(ReadEvent::End(None)) {
+            ReadEvent::Began(extent) => {
+                // An ended session's exit is on its way, and is a better answer than a timeout.
+                backlog_end = (extent.state == State::Running).then_some(extent.end);
+                search = Search::new(regex, extent.from);
+            }
+            ReadEvent::Gap(gap) => {
+                progress.gap = Some(Gap { from: progress.gap.unwrap_or(gap).from, ..gap });
+                search = Search::new(regex, gap.to);
+            }
+            ReadEvent::Output(output) => {
+                let matched = search.take(&output.data);
+                if matched.is_some() {
+                    return Ok(Waited {
+                        matched,
+                        ..Waited::new(WaitReason::Match, search.cursor())
+                    });
+                }
+            }
+            ReadEvent::End(exit) => {
+                return Ok(Waited { exit, ..Waited::new(WaitReason::Exit, search.place) });
+            }
+            ReadEvent::Liveness(_) => continue,
         }
+        progress.next = Some(search.cursor());
     }
 }

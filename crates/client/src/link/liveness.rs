@@ -17,40 +17,54 @@ const LINK_DEADLINE: Duration = Duration::from_secs(3);
 
 /// How long a [`Monitor`] waits.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct Deadlines {
     /// For the first contact.
     pub first: Duration,
     /// Between frames after that.
     pub later: Duration,
 }
 
-impl Patience {
+impl Deadlines {
     /// For a stream or a request.
-    pub const USUAL: Patience = Patience { first: DEADLINE, later: DEADLINE };
+    pub const USUAL: Deadlines = Deadlines { first: DEADLINE, later: DEADLINE };
     /// For a one-shot probe.
-    pub const PROBE: Patience = Patience { first: PROBE_DEADLINE, later: PROBE_DEADLINE };
+    pub const PROBE: Deadlines = Deadlines { first: PROBE_DEADLINE, later: PROBE_DEADLINE };
     /// For a stream whose first answer someone is waiting to see.
-    pub const BRISK: Patience = Patience { first: PROBE_DEADLINE, later: DEADLINE };
+    pub const QUICK_START: Deadlines = Deadlines { first: PROBE_DEADLINE, later: DEADLINE };
 }
 
 /// Judges one host.
 #[derive(Debug)]
 pub struct Monitor {
     state: Liveness,
-    patience: Patience,
+    deadlines: Deadlines,
     window: Duration,
     /// When the current window began.
     since: Instant,
-    /// For a host on another machine, when the link was last known to work.
-    link: Option<Option<Instant>>,
+    link: LinkHealth,
     look_at: Instant,
+}
+
+/// What is known of the link to the host's machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum LinkHealth {
+    /// The host is on this machine.
+    NotNeeded,
+    Down,
+    WorkedAt(Instant),
 }
 
 impl Monitor {
     /// A monitor that has had no contact yet; `remote` if the host is behind a link.
-    pub fn new(patience: Patience, remote: bool, now: Instant) -> Monitor {
-        let (state, window, link) = (Liveness::Unknown, patience.first, remote.then_some(None));
-        Monitor { state, patience, window, since: now, link, look_at: now + window / 2 }
+    pub fn new(deadlines: Deadlines, remote: bool, now: Instant) -> Monitor {
+        Monitor {
+            state: Liveness::Unknown,
+            deadlines,
+            window: deadlines.first,
+            since: now,
+            link: if remote { LinkHealth::Down } else { LinkHealth::NotNeeded },
+            look_at: now + deadlines.first / 2,
+        }
     }
 
     /// The judgement.
@@ -61,7 +75,8 @@ impl Monitor {
     /// A frame came from the host.
     pub fn heard(&mut self, now: Instant) {
         self.link_works(now);
-        (self.state, self.window) = (Liveness::Responsive, self.patience.later);
+        self.state = Liveness::Responsive;
+        self.window = self.deadlines.later;
         self.restart(now);
     }
 
@@ -74,7 +89,9 @@ impl Monitor {
     /// The other machine spoke, though not for the host.
     pub fn link_works(&mut self, now: Instant) {
         let was_down = self.is_link_down(now);
-        self.link = self.link.map(|_| Some(now));
+        if self.link != LinkHealth::NotNeeded {
+            self.link = LinkHealth::WorkedAt(now);
+        }
         if was_down {
             self.restart(now);
         }
@@ -82,7 +99,8 @@ impl Monitor {
 
     /// The link to the other machine closed, which says nothing of the host.
     pub fn link_dropped(&mut self) {
-        (self.state, self.link) = (Liveness::Unknown, Some(None));
+        self.state = Liveness::Unknown;
+        self.link = LinkHealth::Down;
     }
 
     /// The host's lock is free. Nothing else means that it has gone.
@@ -102,7 +120,9 @@ impl Monitor {
         }
         if self.state == Liveness::Gone || now > self.look_at + LATE {
             // The silence may have been the observer's own, as on a machine that slept.
-            self.link = self.link.map(|heard| heard.map(|_| now));
+            if let LinkHealth::WorkedAt(at) = &mut self.link {
+                *at = now;
+            }
             return self.restart(now);
         }
         let deadline = self.since + self.window;
@@ -116,16 +136,20 @@ impl Monitor {
     }
 
     fn is_link_down(&self, now: Instant) -> bool {
-        self.link.is_some_and(|heard| heard.is_none_or(|at| now > at + LINK_DEADLINE))
+        self.link == LinkHealth::Down || self.link_silence(now) > LINK_DEADLINE
     }
 
     /// For how long a link that once worked has been silent.
     pub fn link_silence(&self, now: Instant) -> Duration {
-        self.link.flatten().map_or(Duration::ZERO, |heard| now.saturating_duration_since(heard))
+        match self.link {
+            LinkHealth::WorkedAt(at) => now.saturating_duration_since(at),
+            LinkHealth::NotNeeded | LinkHealth::Down => Duration::ZERO,
+        }
     }
 
     fn restart(&mut self, now: Instant) {
-        (self.since, self.look_at) = (now, now + self.window / 2);
+        self.since = now;
+        self.look_at = now + self.window / 2;
     }
 }
 
@@ -144,7 +168,7 @@ mod tests {
     impl Watch {
         fn new(remote: bool) -> Watch {
             let now = Instant::now();
-            Watch { monitor: Monitor::new(Patience::USUAL, remote, now), now }
+            Watch { monitor: Monitor::new(Deadlines::USUAL, remote, now), now }
         }
 
         fn pass(&mut self, millis: u64) -> Liveness {

@@ -1,5 +1,9 @@
 //! A connection to a session that is made again whenever it closes, with its liveness.
 
+mod connection;
+pub mod liveness;
+
+use std::fmt;
 use std::future::poll_fn;
 use std::os::unix::net::UnixStream;
 use std::pin::Pin;
@@ -12,18 +16,20 @@ use ptyhost_protocol::{
 use ptyhost_system::random_bits;
 use tokio::time::Sleep;
 
-use crate::client::Machine;
-use crate::connection::{Connection, Incoming};
-use crate::liveness::{Monitor, Patience};
-use crate::remote::{LINK_TIMEOUT, Redial};
-use crate::{Error, Result, Session};
+use self::connection::{Connection, Incoming};
+use self::liveness::{Deadlines, Monitor};
+use crate::local::repair;
+use crate::machine::{Address, Machine};
+use crate::remote::Redial;
+use crate::remote::bridge::LINK_TIMEOUT;
+use crate::{Error, Result};
 
 /// How much output a reader behind a link gets before it tells the host.
 const RECEIPT_STEP: u64 = 32 << 10;
 
-/// What a link has to tell.
+/// What a link gives its owner.
 #[derive(Debug)]
-pub enum Heard {
+pub enum LinkEvent {
     /// A server, or the archive, is listening and knows nothing of this client yet.
     Connected,
     /// Whatever was sent and not answered may or may not have been carried out.
@@ -38,18 +44,30 @@ type Opening = Pin<Box<dyn Future<Output = Result<Connection>> + Send + Sync>>;
 
 enum State {
     Opening(Opening),
-    /// A connection, and whether the far end has said hello.
-    Open(Connection, bool),
+    Open {
+        connection: Connection,
+        /// The server or the archive has said that it is listening.
+        is_connected: bool,
+    },
+}
+
+/// Whether a request may be sent again if its connection breaks before the answer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    Safe,
+    Never,
 }
 
 pub struct Link {
-    session: Session,
+    address: Address,
     state: State,
     monitor: Monitor,
-    told: Liveness,
+    /// The liveness that the owner was last given.
+    reported: Liveness,
     timer: Pin<Box<Sleep>>,
-    /// A second connection to an unresponsive server, which has its keeper look at it.
-    knock: Option<UnixStream>,
+    /// A second connection to an unresponsive server. A keeper wakes when its listener is readable,
+    /// and so notices that the server is stuck.
+    keeper_alert: Option<UnixStream>,
     /// Set once the other machine has been reached, after which a failure is worth another try.
     redial: Option<Redial>,
     /// How many connections in a row have closed before a hello.
@@ -64,15 +82,15 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(session: &Session, patience: Patience) -> Link {
-        let monitor = Monitor::new(patience, session.client().is_remote(), Instant::now());
+    pub fn new(address: Address, deadlines: Deadlines) -> Link {
+        let monitor = Monitor::new(deadlines, address.machine.is_remote(), Instant::now());
         Link {
-            state: State::Opening(open(session, Duration::ZERO)),
-            session: session.clone(),
+            state: State::Opening(open(&address, Duration::ZERO)),
+            address,
             timer: Box::pin(tokio::time::sleep_until(monitor.look_at().into())),
-            told: monitor.state(),
+            reported: monitor.state(),
             monitor,
-            knock: None,
+            keeper_alert: None,
             redial: None,
             refusals: 0,
             has_upgraded: false,
@@ -82,16 +100,20 @@ impl Link {
         }
     }
 
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
     /// Gives heartbeats as events too, for a bridge to pass on.
     pub fn with_heartbeats(mut self) -> Link {
         self.passes_heartbeats = true;
         self
     }
 
-    /// Has the host stay for this link for as long as it lives, or changes what for.
+    /// Keeps the host from exiting while this link lives. A second call changes the claim's purpose.
     pub fn claim(&mut self, to: Claimed) {
         let id = self.claim.as_ref().map_or_else(|| ClaimId(random_bits()), |claim| claim.id);
-        let remote = self.session.client().is_remote();
+        let remote = self.address.machine.is_remote();
         let agent = std::env::var_os(AGENT_VARIABLE).filter(|_| !remote);
         self.claim = Some(Claim { id, remote, to, agent });
         let _ = self.send(Request::Claim(self.claim.clone()));
@@ -108,7 +130,8 @@ impl Link {
 
     /// A host cannot tell a far client that has gone from a link that has dropped, unless it is told.
     fn give_up_claim(&mut self) {
-        if self.claim.take().is_some_and(|claim| claim.remote) {
+        let Some(claim) = self.claim.take() else { return };
+        if claim.remote {
             let _ = self.send(Request::Claim(None));
             let _ = self.poll_flush(&mut Context::from_waker(Waker::noop()));
         }
@@ -118,34 +141,40 @@ impl Link {
     /// frozen server would carry out a stale request whenever it woke.
     pub fn send(&mut self, request: Request) -> Result<()> {
         match &mut self.state {
-            State::Open(connection, true) => connection.send(request),
+            State::Open { connection, is_connected: true } => connection.send(request),
             _ => Ok(()),
         }
     }
 
     /// How many bytes of requests have not been written.
     pub fn unsent(&mut self) -> usize {
-        let State::Open(connection, _) = &mut self.state else { return 0 };
+        let State::Open { connection, .. } = &mut self.state else { return 0 };
         connection.wire().map_or(0, |wire| wire.unsent())
     }
 
     /// Writes queued requests without reading anything.
     pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let State::Open(connection, true) = &mut self.state else { return Poll::Ready(()) };
+        let State::Open { connection, is_connected: true } = &mut self.state else {
+            return Poll::Ready(());
+        };
         connection.wire().map_or(Poll::Ready(()), |wire| wire.poll_flush(cx))
     }
 
-    pub async fn next(&mut self) -> Result<Heard> {
+    pub async fn next(&mut self) -> Result<LinkEvent> {
         poll_fn(|cx| self.poll_next(cx)).await
     }
 
-    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Heard>> {
+    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<LinkEvent>> {
         loop {
-            if self.told != self.monitor.state() {
-                self.told = self.monitor.state();
-                self.knock =
-                    (self.told == Liveness::Unresponsive).then(|| self.session.knock()).flatten();
-                return Poll::Ready(Ok(Heard::Liveness(self.told)));
+            if self.reported != self.monitor.state() {
+                self.reported = self.monitor.state();
+                self.keeper_alert = match (&self.address.machine, self.reported) {
+                    (Machine::Local(local), Liveness::Unresponsive) => {
+                        local.dial(&self.address.id).ok()
+                    }
+                    _ => None,
+                };
+                return Poll::Ready(Ok(LinkEvent::Liveness(self.reported)));
             }
             match self.poll_connection(cx)? {
                 Poll::Ready(Some(heard)) => return Poll::Ready(Ok(heard)),
@@ -158,7 +187,8 @@ impl Link {
             self.monitor.look(now);
             self.timer.as_mut().reset(self.monitor.look_at().into());
             if self.monitor.link_silence(now) > LINK_TIMEOUT {
-                if let State::Open(Connection::Bridge(bridge), _) = &mut self.state {
+                if let State::Open { connection: Connection::Bridge(bridge), .. } = &mut self.state
+                {
                     bridge.abandon();
                 }
                 if let Some(heard) = self.drop_link() {
@@ -168,21 +198,12 @@ impl Link {
         }
     }
 
-    fn poll_connection(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Heard>>> {
-        let (connection, greeted) = match &mut self.state {
-            State::Open(connection, greeted) => (connection, greeted),
+    fn poll_connection(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<LinkEvent>>> {
+        let (connection, is_connected) = match &mut self.state {
+            State::Open { connection, is_connected } => (connection, is_connected),
             State::Opening(opening) => {
-                match (ready!(opening.as_mut().poll(cx)), &self.redial) {
-                    (Ok(connection), _) => self.state = State::Open(connection, false),
-                    (Err(error), Some(_)) if error.code() == ErrorCode::Link => {
-                        drop(self.drop_link())
-                    }
-                    (Err(error), _) => {
-                        self.state =
-                            State::Opening(Box::pin(std::future::ready(Err(error.clone()))));
-                        return Poll::Ready(Err(error));
-                    }
-                }
+                let opened = ready!(opening.as_mut().poll(cx));
+                self.finish_opening(opened)?;
                 return Poll::Ready(Ok(None));
             }
         };
@@ -202,35 +223,37 @@ impl Link {
         let heard = match event {
             Event::Relay(()) => return Poll::Ready(Ok(None)),
             Event::Closed(()) => {
-                let was_connected = std::mem::take(greeted);
+                let was_connected = std::mem::take(is_connected);
                 self.refusals = if was_connected { 0 } else { self.refusals + 1 };
                 match connection {
                     Connection::Bridge(_) => {
-                        connection.send(Request::Open(self.session.id().clone()))?
+                        connection.send(Request::Open(self.address.id.clone()))?
                     }
                     _ => {
                         let pause =
                             Duration::from_millis(self.refusals.saturating_sub(1).min(100).into());
-                        self.state = State::Opening(open(&self.session, pause));
+                        self.state = State::Opening(open(&self.address, pause));
                     }
                 }
-                return Poll::Ready(Ok(was_connected.then_some(Heard::Disconnected)));
+                return Poll::Ready(Ok(was_connected.then_some(LinkEvent::Disconnected)));
             }
-            Event::Refused(error) if !*greeted => return Poll::Ready(Err(error)),
+            Event::Refused(error) if !*is_connected => return Poll::Ready(Err(error)),
             Event::Opened(()) => {
-                *greeted = true;
+                *is_connected = true;
                 self.has_upgraded = false;
                 if self.claim.is_some() {
                     connection.send(Request::Claim(self.claim.clone()))?;
                 }
-                Some(Heard::Connected)
+                Some(LinkEvent::Connected)
             }
             Event::Heartbeat(_) if !self.passes_heartbeats => None,
-            event => Some(Heard::Event(event)),
+            event => Some(LinkEvent::Event(event)),
         };
         match (connection, &heard) {
             (Connection::Archive(_), _) => self.monitor.lock_is_free(),
-            (_, Some(Heard::Event(Event::Status(status)))) if status.liveness == Liveness::Gone => {
+            (_, Some(LinkEvent::Event(Event::Status(status))))
+                if status.liveness == Liveness::Gone =>
+            {
                 self.monitor.lock_is_free();
             }
             _ if self.monitor.state() == Liveness::Gone => {}
@@ -239,41 +262,58 @@ impl Link {
         Poll::Ready(Ok(heard))
     }
 
+    fn finish_opening(&mut self, opened: Result<Connection>) -> Result<()> {
+        match opened {
+            Ok(connection) => self.state = State::Open { connection, is_connected: false },
+            Err(error) if error.code() == ErrorCode::Link && self.redial.is_some() => {
+                self.drop_link();
+            }
+            Err(error) => {
+                // A finished future must not be polled again, so later polls get the same error.
+                self.state = State::Opening(Box::pin(std::future::ready(Err(error.clone()))));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
     /// Has the outdated server at the other end replaced, and connects to the new one.
     fn upgrade_server(&mut self) -> Result<()> {
-        let (State::Open(Connection::Server(wire, _), _), Machine::Local(local)) =
-            (&self.state, self.session.client().machine())
+        let (
+            State::Open { connection: Connection::Socket { wire, .. }, .. },
+            Machine::Local(local),
+        ) = (&self.state, &self.address.machine)
         else {
             return Ok(());
         };
         let socket = wire.copy_socket().doing("keep a socket")?;
         let local = local.clone();
-        let id = self.session.id().clone();
+        let id = self.address.id.clone();
         let is_second_time = self.has_upgraded;
         self.has_upgraded = true;
         self.monitor.expect_new_server(Instant::now());
         self.state = State::Opening(Box::pin(async move {
             if is_second_time {
-                return Err(local.explain_fall_back(&id));
+                return Err(repair::explain_fall_back(&local.dir.folder(&id)));
             }
-            local.upgrade(&id, socket).await?;
-            local.connect(&id).await
+            repair::upgrade(local.dir.folder(&id), &local.binary, socket).await?;
+            local.connect(&id).await.map(Connection::from)
         }));
         Ok(())
     }
 
     /// Gives up on a bridge, and dials again.
-    fn drop_link(&mut self) -> Option<Heard> {
-        tracing::debug!(session = %self.session.id(), "the link dropped");
+    fn drop_link(&mut self) -> Option<LinkEvent> {
+        tracing::debug!(session = %self.address.id, "the link dropped");
         self.monitor.link_dropped();
         let pause = self.redial.get_or_insert_default().next_pause();
-        let old = std::mem::replace(&mut self.state, State::Opening(open(&self.session, pause)));
-        matches!(old, State::Open(_, true)).then_some(Heard::Disconnected)
+        let old = std::mem::replace(&mut self.state, State::Opening(open(&self.address, pause)));
+        matches!(old, State::Open { is_connected: true, .. }).then_some(LinkEvent::Disconnected)
     }
 
-    /// The error for a request that cannot wait for a host in this state, if it is such a state.
+    /// The error with which a request that does not wait for its host ends at this liveness, if any.
     pub fn failure(&self, liveness: Liveness) -> Option<Error> {
-        let id = self.session.id();
+        let id = &self.address.id;
         match liveness {
             Liveness::Unresponsive => Some(Error::Unresponsive { session: id.clone() }),
             Liveness::Unknown => {
@@ -283,30 +323,35 @@ impl Link {
         }
     }
 
-    /// Sends a request and gives each event to `take`, until that has the answer. The request is
-    /// sent again after a reconnect if it is `repeatable`.
-    pub async fn ask<T>(
-        &mut self,
-        request: Request,
-        repeatable: bool,
-        mut take: impl FnMut(Option<Event>) -> Result<Option<T>>,
-    ) -> Result<T> {
+    /// Sends a request, and gives the first event of its answer.
+    pub async fn ask(&mut self, request: Request, repeat: Repeat) -> Result<Event> {
         self.send(request.clone())?;
         loop {
-            match self.next().await? {
-                Heard::Connected => self.send(request.clone())?,
-                Heard::Disconnected if repeatable => drop(take(None)?),
-                Heard::Disconnected => {
+            match self.next_answer(&request).await? {
+                Some(event) => return Ok(event),
+                None if repeat == Repeat::Safe => {}
+                None => {
                     let message = "the connection broke before the answer, so it is unknown whether it was done";
                     return Err(ErrorCode::DeliveryUnknown.because(message));
                 }
-                Heard::Liveness(liveness) => self.failure(liveness).map_or(Ok(()), Err)?,
-                Heard::Event(Event::Refused(error)) => return Err(error),
-                Heard::Event(event) => {
-                    if let Some(answer) = take(Some(event))? {
-                        return Ok(answer);
+            }
+        }
+    }
+
+    /// The next event of the answer to `request`, which is sent on each new connection. `None`
+    /// means that the connection broke, so that a further call gets the answer from its start.
+    pub async fn next_answer(&mut self, request: &Request) -> Result<Option<Event>> {
+        loop {
+            match self.next().await? {
+                LinkEvent::Connected => self.send(request.clone())?,
+                LinkEvent::Disconnected => return Ok(None),
+                LinkEvent::Liveness(liveness) => {
+                    if let Some(error) = self.failure(liveness) {
+                        return Err(error);
                     }
                 }
+                LinkEvent::Event(Event::Refused(error)) => return Err(error),
+                LinkEvent::Event(event) => return Ok(Some(event)),
             }
         }
     }
@@ -316,11 +361,22 @@ impl Link {
         self.give_up_claim();
         let state =
             std::mem::replace(&mut self.state, State::Opening(Box::pin(std::future::pending())));
-        if let (State::Open(Connection::Bridge(bridge), _), Machine::Remote(remote)) =
-            (state, self.session.client().machine())
+        if let (
+            State::Open { connection: Connection::Bridge(bridge), .. },
+            Machine::Remote(remote),
+        ) = (state, &self.address.machine)
         {
             remote.keep(*bridge);
         }
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Link")
+            .field("session", &self.address.id)
+            .field("liveness", &self.reported)
+            .finish_non_exhaustive()
     }
 }
 
@@ -330,16 +386,16 @@ impl Drop for Link {
     }
 }
 
-fn open(session: &Session, pause: Duration) -> Opening {
-    let session = session.clone();
+fn open(address: &Address, pause: Duration) -> Opening {
+    let Address { machine, id } = address.clone();
     Box::pin(async move {
         if !pause.is_zero() {
             tokio::time::sleep(pause).await;
         }
-        match session.client().machine() {
-            Machine::Local(local) => local.connect(session.id()).await,
+        match machine {
+            Machine::Local(local) => local.connect(&id).await.map(Connection::from),
             Machine::Remote(remote) => {
-                let bridge = remote.begin(Request::Open(session.id().clone())).await?;
+                let bridge = remote.begin(Request::Open(id)).await?;
                 Ok(Connection::Bridge(Box::new(bridge)))
             }
         }

@@ -13,33 +13,35 @@ use crate::{Error, Result};
 
 /// The files, as a connection. A replay or a wait for a lock takes them to another thread.
 pub struct Archive {
+    /// `None` while a blocking thread has them.
     files: Option<Box<Files>>,
-    away: Option<JoinHandle<Box<Files>>>,
+    slow_request: Option<JoinHandle<Box<Files>>>,
     requests: VecDeque<Request>,
 }
 
 impl Archive {
     pub fn new(folder: Folder, record: Record, problem: Option<String>) -> Archive {
         let files = Some(Box::new(Files::new(folder, record, problem)));
-        Archive { files, away: None, requests: VecDeque::new() }
+        Archive { files, slow_request: None, requests: VecDeque::new() }
     }
 
     pub fn serve(&mut self, request: Request) {
         self.requests.push_back(request);
     }
 
-    /// It has nothing to say until it is asked, and whoever asks polls again.
+    /// An archive only answers requests. So `Pending` for want of one registers no waker: the
+    /// caller polls again after its next [`Archive::serve`].
     pub fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Result<Event>> {
         loop {
-            if let Some(away) = &mut self.away {
-                let files = ready!(Pin::new(away).poll(cx));
-                self.away = None;
+            if let Some(slow_request) = &mut self.slow_request {
+                let files = ready!(Pin::new(slow_request).poll(cx));
+                self.slow_request = None;
                 self.files = Some(files.doing("read the session's files")?);
             }
             let Some(mut files) = self.files.take() else { return Poll::Pending };
             match self.requests.pop_front() {
                 Some(request) if takes_long(&request) => {
-                    self.away = Some(tokio::task::spawn_blocking(move || {
+                    self.slow_request = Some(tokio::task::spawn_blocking(move || {
                         files.serve(request);
                         files
                     }));
@@ -68,7 +70,13 @@ struct Files {
     record: Record,
     problem: Option<String>,
     answers: VecDeque<Event>,
-    reading: Option<(ReadCursor, Segments)>,
+    read: Option<OpenRead>,
+}
+
+/// A read that has more to give.
+struct OpenRead {
+    cursor: ReadCursor,
+    segments: Segments,
 }
 
 impl Files {
@@ -77,33 +85,43 @@ impl Files {
         if record.end.is_none() || !record.leftovers.is_empty() || problem.is_some() {
             folder.count_output(&mut record);
         }
-        let program = record.program.as_ref().filter(|_| record.end.is_none());
-        let program = program.and_then(|own| process::living(own.pid).filter(|stat| stat.is(own)));
         record.leftovers.retain(|known| process::is_alive(&known.identity));
-        record.leftovers.extend(program.map(|stat| stat.known()));
-        for script in
-            record.scripts.iter_mut().filter(|script| script.state == ScriptState::Running)
+        if record.end.is_none()
+            && let Some(program) = &record.program
+            && let Some(stat) = process::living(program.pid)
+            && stat.is(program)
         {
-            (script.state, script.to) = (ScriptState::ShellExited, Some(record.output_bytes));
+            record.leftovers.push(stat.known());
         }
-        Files { folder, record, problem, answers: [Event::Opened(())].into(), reading: None }
+        for script in &mut record.scripts {
+            if script.state == ScriptState::Running {
+                script.state = ScriptState::ShellExited;
+                script.to = Some(record.output_bytes);
+            }
+        }
+        Files { folder, record, problem, answers: [Event::Opened(())].into(), read: None }
     }
 
     fn next(&mut self) -> Option<Event> {
-        self.answers.pop_front().or_else(|| {
-            let (reading, segments) = self.reading.as_mut()?;
-            // A lost session has no end to tell a reader that follows.
-            let event = reading
-                .next(segments, self.record.output_bytes, self.record.end.as_ref())
-                .unwrap_or(Event::Done(()));
-            self.reading.take_if(|_| matches!(event, Event::Done(()) | Event::Exit(_)));
-            Some(event)
-        })
+        if let Some(answer) = self.answers.pop_front() {
+            return Some(answer);
+        }
+        let OpenRead { cursor, segments } = self.read.as_mut()?;
+        let event = cursor.next(segments, self.record.output_bytes, self.record.end.as_ref());
+        // A lost session has no exit to give a reader that follows, so its read just ends.
+        let event = event.unwrap_or(Event::Done(()));
+        if matches!(event, Event::Done(()) | Event::Exit(_)) {
+            self.read = None;
+        }
+        Some(event)
     }
 
     fn serve(&mut self, request: Request) {
-        let last = self.answer(request).unwrap_or_else(|error| Some(Event::Refused(error)));
-        self.answers.extend(last);
+        match self.answer(request) {
+            Ok(Some(last)) => self.answers.push_back(last),
+            Ok(None) => {}
+            Err(error) => self.answers.push_back(Event::Refused(error)),
+        }
     }
 
     /// Queues all of the answer but its last event, which it gives.
@@ -128,7 +146,7 @@ impl Files {
                 let state = self.record.state(Liveness::Gone);
                 let (cursor, extent) =
                     ReadCursor::new(options, end, self.record.latest_input, state);
-                self.reading = Some((cursor, self.segments()?));
+                self.read = Some(OpenRead { cursor, segments: self.segments()? });
                 Event::Reading(extent)
             }
             Request::Screen(options) => {
@@ -136,7 +154,9 @@ impl Files {
                 return Ok(None);
             }
             Request::Await(_) => {
-                self.answers.extend(exit);
+                if let Some(exit) = exit {
+                    self.answers.push_back(exit);
+                }
                 Event::Awaited(Awaited { reason: WaitReason::Exit, offset: end })
             }
             Request::Exec(request) => match self.record.script(&request.id) {

@@ -1,12 +1,10 @@
 //! This machine's sessions: their sockets, locks and files.
 
-mod archive;
-#[path = "../calls/list.rs"]
-mod list;
-mod repair;
-mod start;
-mod stop;
-mod systemd;
+pub mod archive;
+pub mod repair;
+pub mod start;
+pub mod stop;
+pub mod systemd;
 
 use std::io;
 use std::os::fd::AsRawFd;
@@ -14,16 +12,19 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use archive::Archive;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
-use ptyhost_protocol::Doing;
-use ptyhost_protocol::{Liveness, SessionId, Status};
+use ptyhost_protocol::{Doing, Liveness, SessionId, Status};
 use ptyhost_store::{Presence, StateDir};
 use ptyhost_system::{os, wall_clock};
 
-use crate::connection::Connection;
+use self::archive::Archive;
+use crate::blocking::blocking;
 use crate::wire::Wire;
-use crate::{Error, Result, blocking};
+use crate::{Error, Result};
+
+/// The variable that names the binary for new hosts and repairs.
+pub const BINARY_VARIABLE: &str = "PTYHOST_BIN";
 
 /// The longest pause between two tries to reach a host that holds its lock.
 const MAX_PAUSE: Duration = Duration::from_millis(50);
@@ -33,6 +34,12 @@ const MISSING_SOCKET: Duration = Duration::from_millis(400);
 /// How long a session that has lost its files gets to put them back.
 const MISSING_FOLDER: Duration = Duration::from_secs(60);
 
+/// What answers for a session on this machine.
+pub enum Endpoint {
+    Socket(Wire),
+    Archive(Box<Archive>),
+}
+
 #[derive(Clone, Debug)]
 pub struct Local {
     pub dir: StateDir,
@@ -41,19 +48,16 @@ pub struct Local {
 
 impl Local {
     pub fn new(dir: StateDir) -> Local {
-        Local {
-            dir,
-            binary: std::env::var_os(crate::BINARY_VARIABLE)
-                .unwrap_or_else(|| "ptyhost".into())
-                .into(),
-        }
+        let binary = std::env::var_os(BINARY_VARIABLE).unwrap_or_else(|| "ptyhost".into());
+        Local { dir, binary: binary.into() }
     }
 
     pub async fn find(&self, name_or_id: &str) -> Result<SessionId> {
         let folder = match self.dir.look_up(name_or_id) {
             Some(folder) => folder,
             None => {
-                let (dir, name) = (self.dir.clone(), name_or_id.to_owned());
+                let dir = self.dir.clone();
+                let name = name_or_id.to_owned();
                 blocking(move || dir.search_name(&name)).await?
             }
         };
@@ -63,8 +67,8 @@ impl Local {
     /// Every session's id, in no order.
     pub async fn ids(&self) -> Result<Vec<SessionId>> {
         let dir = self.dir.clone();
-        blocking(move || Ok(dir.folders()?.iter().map(|folder| folder.id().clone()).collect()))
-            .await
+        let folders = blocking(move || dir.folders()).await?;
+        Ok(folders.iter().map(|folder| folder.id().clone()).collect())
     }
 
     /// One try at the socket, which never waits: a stopped server's queue may be full.
@@ -75,10 +79,7 @@ impl Local {
         let flags = SockFlag::empty();
         let socket = socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
         if flags.is_empty() {
-            nix::fcntl::fcntl(
-                &socket,
-                nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC),
-            )?;
+            fcntl(&socket, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
             os::set_nonblocking(&socket)?;
         }
         self.dir
@@ -89,28 +90,26 @@ impl Local {
 
     /// Connects to the session's server or, once its lock is free, to its files. A failed
     /// connect means nothing, so it tries for as long as the lock is held.
-    pub async fn connect(&self, id: &SessionId) -> Result<Connection> {
-        let (folder, began, mut asked) = (self.dir.folder(id), Instant::now(), false);
+    pub async fn connect(&self, id: &SessionId) -> Result<Endpoint> {
+        let folder = self.dir.folder(id);
+        let began = Instant::now();
+        let mut has_asked_for_repair = false;
         loop {
             let error = match self.dial(id) {
                 Ok(socket) => {
-                    return Ok(Connection::Server(
-                        Wire::new(socket).doing("watch a socket")?,
-                        false,
-                    ));
+                    return Wire::new(socket).map(Endpoint::Socket).doing("watch a socket");
                 }
                 Err(error) => error,
             };
-            let missing = error.kind() == io::ErrorKind::NotFound;
-            if !missing
-                && !matches!(
-                    error.kind(),
-                    io::ErrorKind::ConnectionRefused | io::ErrorKind::WouldBlock
-                )
-            {
-                return Err(Error::failed(format_args!("connect to session {id}"), error));
-            }
-            // The lock first: a host writes its last record before it lets go.
+            let is_missing = match error.kind() {
+                io::ErrorKind::NotFound => true,
+                io::ErrorKind::ConnectionRefused | io::ErrorKind::WouldBlock => false,
+                _ => return Err(Error::failed(format_args!("connect to session {id}"), error)),
+            };
+            let needs_repair =
+                is_missing && !has_asked_for_repair && began.elapsed() > MISSING_SOCKET;
+            // The lock is probed before the record is read, because a host writes its last record
+            // before it releases the lock.
             let presence = folder.presence()?;
             match folder.salvage_record() {
                 Some((record, _)) if record.end.is_none() && !folder.shows_lock_of(&record) => {
@@ -120,17 +119,11 @@ impl Local {
                     });
                 }
                 Some((record, problem)) if folder.liveness(&record, presence) == Liveness::Gone => {
-                    return Ok(Connection::Archive(Box::new(Archive::new(
-                        folder, record, problem,
-                    ))));
+                    let archive = Archive::new(folder, record, problem);
+                    return Ok(Endpoint::Archive(Box::new(archive)));
                 }
-                Some(_)
-                    if missing
-                        && presence == Presence::Held
-                        && !asked
-                        && began.elapsed() > MISSING_SOCKET =>
-                {
-                    asked = true;
+                Some(_) if needs_repair && presence == Presence::Held => {
+                    has_asked_for_repair = true;
                     let _ = repair::request(&folder).await;
                 }
                 None if presence != Presence::Held => {

@@ -14,11 +14,9 @@ use ptyhost_store::{Folder, Presence, patiently};
 use ptyhost_system::{os, process};
 use semver::Version;
 
-use super::Local;
-use crate::{Result, Session, blocking};
+use crate::Result;
+use crate::blocking::blocking;
 
-/// How long a repair gets to bring up a new server, a fall-back included.
-const REPAIR_WAIT: Duration = Duration::from_secs(15);
 /// How long a keeper gets to end an outdated server, and a binary to say its version.
 const ANSWER_WAIT: Duration = Duration::from_secs(2);
 const CHECK: Duration = Duration::from_millis(1);
@@ -115,7 +113,7 @@ fn replace_outdated(folder: &Folder, binary: &Path, socket: &OwnedFd) -> Result<
 }
 
 /// Why the keeper went back to its own build, if it has done so since this place in the log.
-fn fall_back_since(folder: &Folder, since: LogCursor) -> Option<Error> {
+pub fn fall_back_since(folder: &Folder, since: LogCursor) -> Option<Error> {
     let mut entries = folder.entries().into_iter().rev().filter(|entry| entry.cursor > since);
     entries.find_map(|entry| match entry.what {
         Happening::ServerReplaced { reason, fell_back: true, .. } => {
@@ -125,68 +123,38 @@ fn fall_back_since(folder: &Folder, since: LogCursor) -> Option<Error> {
     })
 }
 
-impl Local {
-    /// The binary as a keeper can find it. That sits in `/`, and looks a bare name up in `PATH`.
-    fn binary_for_keeper(&self) -> Result<PathBuf> {
-        match self.binary.components().count() {
-            1 => Ok(self.binary.clone()),
-            _ => std::path::absolute(&self.binary).doing("find the binary"),
-        }
+/// The binary as a keeper can find it. A keeper sits in `/`, and looks a bare name up in `PATH`.
+fn binary_for_keeper(binary: &Path) -> Result<PathBuf> {
+    match binary.components().count() {
+        1 => Ok(binary.to_owned()),
+        _ => std::path::absolute(binary).doing("find the binary"),
     }
+}
 
-    /// Replaces a server of release 0.1.0, to which `socket` is connected, and returns once that
-    /// server has gone.
-    pub async fn upgrade(&self, id: &SessionId, socket: OwnedFd) -> Result<()> {
-        let folder = self.dir.folder(id);
-        let binary = self.binary_for_keeper()?;
-        let replaced = blocking(move || replace_outdated(&folder, &binary, &socket)).await;
-        replaced
-            .map_err(|error| Error::OutdatedServer { session: id.clone(), source: Box::new(error) })
-    }
+/// Asks for a server from this binary or, if that is the older of the two, of the build that the
+/// session has.
+pub async fn request_from(folder: &Folder, binary: &Path) -> Result<()> {
+    let folder = folder.clone();
+    let binary = binary_for_keeper(binary)?;
+    blocking(move || {
+        let binary = Some(binary).filter(|binary| !would_downgrade(&folder, binary));
+        signal_keeper(&folder, binary.as_deref())
+    })
+    .await
+}
 
-    /// The error for a server that is still outdated after [`Local::upgrade`].
-    pub fn explain_fall_back(&self, id: &SessionId) -> Error {
-        let why = fall_back_since(&self.dir.folder(id), LogCursor(0));
-        let why =
-            why.unwrap_or_else(|| ErrorCode::Failed.because("its keeper started the same again"));
-        Error::OutdatedServer { session: id.clone(), source: Box::new(why) }
-    }
+/// Replaces a server of release 0.1.0, to which `socket` is connected, and returns once that
+/// server has gone.
+pub async fn upgrade(folder: Folder, binary: &Path, socket: OwnedFd) -> Result<()> {
+    let session = folder.id().clone();
+    let binary = binary_for_keeper(binary)?;
+    let replaced = blocking(move || replace_outdated(&folder, &binary, &socket)).await;
+    replaced.map_err(|error| Error::OutdatedServer { session, source: Box::new(error) })
+}
 
-    /// Replaces a session's server with this client's binary or, if that is the older of the two,
-    /// with the build that the server has.
-    pub async fn repair(&self, session: &Session) -> Result<()> {
-        let id = session.id();
-        let folder = self.dir.folder(id);
-        if folder.presence()? != Presence::Held {
-            return Err(ErrorCode::Ended.because(format!("session {id} has no host to repair")));
-        }
-        let binary = self.binary_for_keeper()?;
-        let before = self.dir.event_log().end();
-        let old_server = folder.read_record().ok().and_then(|record| record.server);
-        let own_folder = folder.clone();
-        blocking(move || {
-            let binary = Some(binary).filter(|binary| !would_downgrade(&own_folder, binary));
-            signal_keeper(&own_folder, binary.as_deref())
-        })
-        .await?;
-        let began = Instant::now();
-        while began.elapsed() < REPAIR_WAIT {
-            // The old server may be frozen, and so is not asked anything. The keeper takes the link
-            // once it has killed that server.
-            let is_pending = (folder.upgrade_path().is_symlink()
-                || old_server.as_ref().is_some_and(process::is_verified))
-                && folder.presence()? == Presence::Held;
-            let is_served =
-                !is_pending && session.status().await?.liveness != Liveness::Unresponsive;
-            if let Some(error) = fall_back_since(&folder, before) {
-                return Err(error);
-            }
-            if is_served {
-                return Ok(());
-            }
-            tokio::time::sleep(CHECK).await;
-        }
-        let message = format!("no new server of session {id} answered in {REPAIR_WAIT:?}");
-        Err(ErrorCode::Unresponsive.because(message))
-    }
+/// The error for a server that is still outdated after [`upgrade`].
+pub fn explain_fall_back(folder: &Folder) -> Error {
+    let why = fall_back_since(folder, LogCursor(0));
+    let why = why.unwrap_or_else(|| ErrorCode::Failed.because("its keeper started the same again"));
+    Error::OutdatedServer { session: folder.id().clone(), source: Box::new(why) }
 }

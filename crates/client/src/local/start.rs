@@ -3,16 +3,17 @@
 use std::future::poll_fn;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use ptyhost_protocol::Doing;
-use ptyhost_protocol::{ErrorCode, Event, Kind, Request, SessionId, StartRequest, Started, Stdin};
+use ptyhost_protocol::{
+    Doing, ErrorCode, Event, Kind, Request, SessionId, StartRequest, Started, Stdin,
+};
 use ptyhost_store::members::HOST_VERB;
-use ptyhost_store::{Folder, Presence};
+use ptyhost_store::{Folder, Presence, StateDir};
 use ptyhost_system::random_bits;
 
-use super::Local;
 use super::systemd::Scope;
 use crate::wire::{Handshake, Wire, unexpected};
 use crate::{Error, Result};
@@ -20,32 +21,35 @@ use crate::{Error, Result};
 /// How long a new host gets to answer. It may wait ten seconds for a name.
 const START_WAIT: Duration = Duration::from_secs(30);
 
-impl Local {
-    pub async fn start(&self, request: StartRequest) -> Result<Started> {
-        let folder = self.dir.folder(&SessionId::from_bits(random_bits()));
-        if let Some(scope) = Scope::wanted() {
-            let mut scoped = request.clone();
-            let mut command = scope.command(folder.id(), &mut scoped.spec);
-            command.arg(&self.binary);
-            match launch(command, &folder, scoped).await {
-                // It is tried again only if no host can have started the program.
-                Ok(None) | Err(_) if !folder.path().exists() => {}
-                answer => return self.started(answer?, &folder),
-            }
+pub async fn start(dir: &StateDir, binary: &Path, request: StartRequest) -> Result<Started> {
+    let folder = dir.folder(&SessionId::from_bits(random_bits()));
+    if let Some(scope) = Scope::wanted() {
+        let mut scoped = request.clone();
+        let mut command = scope.command(folder.id(), &mut scoped.spec);
+        command.arg(binary);
+        match launch(command, &folder, scoped).await {
+            // With no folder, no host can have started the program, so it is safe to try again
+            // without a scope.
+            Ok(None) | Err(_) if !folder.path().exists() => {}
+            answer => return interpret(answer?, &folder, binary),
         }
-        self.started(launch(Command::new(&self.binary), &folder, request).await?, &folder)
     }
+    let answer = launch(Command::new(binary), &folder, request).await?;
+    interpret(answer, &folder, binary)
+}
 
-    fn started(&self, answer: Option<Event>, folder: &Folder) -> Result<Started> {
-        match answer {
-            Some(Event::Started(started)) => Ok(started),
-            Some(other) => Err(unexpected(other)),
-            // The first server was killed before it could answer, and its keeper carries on.
-            None if folder.presence()? == Presence::Held => {
-                Ok(Started { id: folder.id().clone(), created: true })
-            }
-            None => Err(ErrorCode::Failed
-                .because(format!("{} ended without starting the session", self.binary.display()))),
+/// What a new host's answer, or the lack of one, means.
+fn interpret(answer: Option<Event>, folder: &Folder, binary: &Path) -> Result<Started> {
+    match answer {
+        Some(Event::Started(started)) => Ok(started),
+        Some(other) => Err(unexpected(other)),
+        // The first server was killed before it could answer, and its keeper carries on.
+        None if folder.presence()? == Presence::Held => {
+            Ok(Started { id: folder.id().clone(), created: true })
+        }
+        None => {
+            let message = format!("{} ended without starting the session", binary.display());
+            Err(ErrorCode::Failed.because(message))
         }
     }
 }
@@ -67,7 +71,7 @@ async fn launch(
     let child = command.spawn().doing(format_args!("run {}", command.get_program().display()))?;
     let launcher = Launcher(child);
     let binary = command.get_program().display().to_string();
-    // It holds the host's end of the socket, which would then never close.
+    // The command holds a copy of the host's end of the socket, which would hide the host's exit.
     drop(command);
     let exchange = async {
         poll_fn(|cx| wire.poll_flush(cx)).await;

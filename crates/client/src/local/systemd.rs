@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use ptyhost_protocol::{Peril, Pid, SessionId, Spec};
+use ptyhost_store::Folder;
 use ptyhost_system::{os, process};
 
-use super::Local;
-use crate::{Result, blocking};
+use crate::Result;
+use crate::blocking::blocking;
 
 const RUNTIME_VARIABLE: &str = "XDG_RUNTIME_DIR";
 
@@ -72,8 +73,10 @@ pub enum Scope {
 impl Scope {
     /// `None` if a session is safest where its creator is.
     pub fn wanted() -> Option<Scope> {
-        is_running()
-            .then(|| Scope::choose(Place::of(process::own_pid()), process::own_uid(), lingers()))?
+        if !is_running() {
+            return None;
+        }
+        Scope::choose(Place::of(process::own_pid()), process::own_uid(), lingers())
     }
 
     fn choose(place: Place, user: u32, lingers: bool) -> Option<Scope> {
@@ -86,8 +89,8 @@ impl Scope {
         }
     }
 
-    /// The command that runs its further arguments in the scope. What it needs in its environment is
-    /// taken back in `spec`.
+    /// The command that runs its further arguments in the scope. A variable that is set only for
+    /// `systemd-run` gets its old value back through `spec`.
     pub fn command(self, id: &SessionId, spec: &mut Spec) -> Command {
         let mut command = Command::new("systemd-run");
         command.args(["--scope", "--quiet", "--collect", "--no-ask-password"]);
@@ -106,12 +109,14 @@ impl Scope {
     }
 }
 
-impl Local {
-    pub async fn peril(&self, id: &SessionId) -> Result<Option<Peril>> {
-        let record = is_running().then(|| self.dir.folder(id).read_record().ok()).flatten();
-        let Some(keeper) = record.and_then(|record| record.keeper) else { return Ok(None) };
-        blocking(move || Ok(peril_in(Place::of(keeper.pid)))).await
+/// What in systemd's set-up will end this session.
+pub async fn peril(folder: &Folder) -> Result<Option<Peril>> {
+    if !is_running() {
+        return Ok(None);
     }
+    let keeper = folder.read_record().ok().and_then(|record| record.keeper);
+    let Some(keeper) = keeper else { return Ok(None) };
+    blocking(move || Ok(peril_in(Place::of(keeper.pid)))).await
 }
 
 fn peril_in(place: Place) -> Option<Peril> {
@@ -128,20 +133,21 @@ fn peril_in(place: Place) -> Option<Peril> {
         }
         _ => return None,
     };
-    let cure = match lingers() {
-        true => "make `systemd-run --user --scope true` work, and start it again".to_owned(),
-        false => format!("run `loginctl enable-linger {}`, and start it again", user_name()),
+    let cure = if lingers() {
+        "make `systemd-run --user --scope true` work, and start it again".to_owned()
+    } else {
+        format!("run `loginctl enable-linger {}`, and start it again", user_name())
     };
     Some(Peril { danger, cure, at_logout: !matches!(place, Place::Service(_)) })
 }
 
-fn ask(program: &str, arguments: &[&str]) -> String {
+fn output_of(program: &str, arguments: &[&str]) -> String {
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
     String::from_utf8_lossy(&output.map(|output| output.stdout).unwrap_or_default()).into_owned()
 }
 
 fn kills_at_stop(unit: &str) -> bool {
-    let mode = ask("systemctl", &["show", "--property=KillMode", "--value", "--", unit]);
+    let mode = output_of("systemctl", &["show", "--property=KillMode", "--value", "--", unit]);
     matches!(mode.trim(), "control-group" | "mixed")
 }
 
@@ -151,7 +157,7 @@ fn kills_at_logout() -> bool {
         ["org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"];
     let settings = ["KillExcludeUsers", "KillOnlyUsers", "KillUserProcesses"];
     let answer =
-        ask("busctl", &[&["--timeout=2", "get-property"][..], &logind, &settings].concat());
+        output_of("busctl", &[&["--timeout=2", "get-property"][..], &logind, &settings].concat());
     applies_to(&answer, &user_name())
 }
 
@@ -160,7 +166,10 @@ fn applies_to(settings: &str, user: &str) -> bool {
     let [excluded, only, all] = settings.lines().collect::<Vec<_>>()[..] else { return false };
     let names = |list: &str| list.contains(&format!("\"{user}\""));
     let is_excluded = names(excluded) || (excluded == "as 0" && user == "root");
-    !is_excluded && if only == "as 0" { all == "b true" } else { names(only) }
+    if is_excluded {
+        return false;
+    }
+    if only == "as 0" { all == "b true" } else { names(only) }
 }
 
 #[cfg(test)]

@@ -9,15 +9,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
-use ptyhost_protocol::Doing;
-use ptyhost_protocol::{ErrorCode, Event, FrameError, Request};
+use ptyhost_protocol::{Doing, ErrorCode, Event, FrameError, Request};
 use tokio::time::timeout;
 
-use super::LINK_TIMEOUT;
 use super::stderr::Stderr;
 use crate::wire::{Handshake, Wire};
 use crate::{Error, Result};
 
+/// How long a link may be silent before it is dropped. A bridge says something each second.
+pub const LINK_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a login may take, with a person typing a passphrase.
 const LOGIN_WAIT: Duration = Duration::from_secs(120);
 /// How long an unused bridge is trusted to still work.
@@ -29,10 +29,10 @@ const MESSAGE_DELAY: Duration = Duration::from_millis(250);
 
 /// What the bridges to one machine have in common.
 #[derive(Debug, Default)]
-pub struct History {
-    /// One has said hello.
+pub struct DialHistory {
+    /// A bridge has said hello.
     pub reached: AtomicBool,
-    /// One has gone silent.
+    /// A bridge has gone silent.
     pub went_silent: AtomicBool,
 }
 
@@ -43,11 +43,11 @@ pub struct Bridge {
     stderr: Stderr,
     /// The command will see the end of its input, and then exit by itself.
     is_answering: bool,
-    history: Arc<History>,
+    history: Arc<DialHistory>,
     name: String,
-    rested: Instant,
+    idle_since: Instant,
     /// How many `Idle` events are owed for `Close` requests. What comes before them is stale.
-    stale: usize,
+    closes_unanswered: usize,
 }
 
 impl std::fmt::Debug for Bridge {
@@ -61,7 +61,7 @@ impl Bridge {
     pub async fn dial(
         mut command: Command,
         name: &str,
-        history: Arc<History>,
+        history: Arc<DialHistory>,
         show: fn(&str),
     ) -> Result<Bridge> {
         let (ours, theirs) = UnixStream::pair().doing("make a socket")?;
@@ -83,13 +83,14 @@ impl Bridge {
             is_answering: false,
             history,
             name: name.to_owned(),
-            rested: Instant::now(),
-            stale: 0,
+            idle_since: Instant::now(),
+            closes_unanswered: 0,
         };
         bridge.await_hello(show).await?;
         bridge.is_answering = true;
         // A banner is shown once, and not again in the middle of a screen at each new dial.
-        if !bridge.history.reached.swap(true, Ordering::Relaxed) {
+        let was_reached = bridge.history.reached.swap(true, Ordering::Relaxed);
+        if !was_reached {
             tokio::task::yield_now().await;
             bridge.show_messages(show);
         }
@@ -119,7 +120,9 @@ impl Bridge {
     }
 
     fn show_messages(&self, show: fn(&str)) {
-        self.stderr.take_unshown().iter().for_each(|line| show(&format!("{}: {line}", self.name)));
+        for line in self.stderr.take_unshown() {
+            show(&format!("{}: {line}", self.name));
+        }
     }
 
     /// The link has gone silent, so the command may never notice that it is no longer wanted.
@@ -138,12 +141,14 @@ impl Bridge {
 
     async fn explain_end(&mut self, what: &str) -> Error {
         let began = Instant::now();
-        while !(self.exit_status().is_some() && self.stderr.is_closed())
-            && began.elapsed() < EXIT_WAIT
-        {
+        while began.elapsed() < EXIT_WAIT {
+            let has_exited = self.exit_status().is_some();
+            if has_exited && self.stderr.is_closed() {
+                break;
+            }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        let said = self.stderr.last_words();
+        let said = self.stderr.last_lines();
         let what = match self.exit_status() {
             Some(status) if status.code() == Some(127) => {
                 "ptyhost, or the command that reaches it, was not found on its PATH".to_owned()
@@ -156,46 +161,55 @@ impl Bridge {
 
     /// The next event that is more than a sign of life. It is safe to cancel.
     pub async fn answer(&mut self) -> Result<Event> {
-        let mut late = false;
+        let mut has_had_second_chance = false;
         loop {
             let began = Instant::now();
-            match timeout(LINK_TIMEOUT, poll_fn(|cx| self.wire.poll_event(cx))).await {
-                // This process was not running, so the silence may be its own.
-                Err(_)
-                    if !std::mem::replace(&mut late, true)
-                        && began.elapsed() > LINK_TIMEOUT.mul_f32(1.1) => {}
-                Err(_) => {
-                    self.abandon();
-                    return Err(
-                        self.failure(&format!("the link has been silent for {LINK_TIMEOUT:?}"))
-                    );
+            let Ok(event) = timeout(LINK_TIMEOUT, poll_fn(|cx| self.wire.poll_event(cx))).await
+            else {
+                // A timer that fires late shows that this process was not running, so the silence
+                // may be its own.
+                let is_late = began.elapsed() > LINK_TIMEOUT.mul_f32(1.1);
+                if is_late && !has_had_second_chance {
+                    has_had_second_chance = true;
+                    continue;
                 }
-                Ok(event) => match event? {
-                    None => return Err(self.explain_end("the link dropped").await),
-                    Some(event) if self.is_stale(&event) || event == Event::Relay(()) => {}
-                    Some(event) => return Ok(event),
-                },
+                self.abandon();
+                return Err(self.failure(&format!("the link has been silent for {LINK_TIMEOUT:?}")));
+            };
+            let Some(event) = event? else {
+                return Err(self.explain_end("the link dropped").await);
+            };
+            match self.unless_stale(event) {
+                None | Some(Event::Relay(())) => {}
+                Some(event) => return Ok(event),
             }
         }
     }
 
-    /// Whether this event belongs to an earlier use of the bridge.
-    pub fn is_stale(&mut self, event: &Event) -> bool {
-        let stale = self.stale > 0;
-        self.stale -= usize::from(stale && *event == Event::Idle(()));
-        stale
+    /// The event, unless it belongs to an earlier use of the bridge.
+    pub fn unless_stale(&mut self, event: Event) -> Option<Event> {
+        if self.closes_unanswered == 0 {
+            return Some(event);
+        }
+        if event == Event::Idle(()) {
+            self.closes_unanswered -= 1;
+        }
+        None
     }
 
-    /// Ends its current use; `false` if it is of no more.
-    pub fn rest(&mut self) -> bool {
-        (self.rested, self.stale) = (Instant::now(), self.stale + 1);
-        self.wire.send(&Request::Close(())).is_ok()
-            && self.wire.poll_flush(&mut Context::from_waker(Waker::noop())).is_ready()
+    /// Ends the bridge's current use, and says whether it can serve another call.
+    pub fn end_use(&mut self) -> bool {
+        self.idle_since = Instant::now();
+        self.closes_unanswered += 1;
+        if self.wire.send(&Request::Close(())).is_err() {
+            return false;
+        }
+        self.wire.poll_flush(&mut Context::from_waker(Waker::noop())).is_ready()
     }
 
     /// The bridge, if it is likely to still work.
-    pub fn wake(mut self) -> Option<Bridge> {
-        (self.rested.elapsed() < MAX_IDLE && self.exit_status().is_none()).then_some(self)
+    pub fn reuse(mut self) -> Option<Bridge> {
+        (self.idle_since.elapsed() < MAX_IDLE && self.exit_status().is_none()).then_some(self)
     }
 }
 

@@ -3,9 +3,7 @@
 //! The command always ends in the two words `ptyhost bridge`. Everything else travels in frames,
 //! so the remote shell never sees an argument.
 
-mod bridge;
-#[path = "../serve_bridge.rs"]
-mod serve;
+pub mod bridge;
 mod ssh;
 mod stderr;
 
@@ -14,21 +12,18 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use bridge::Bridge;
-use bridge::History;
 use ptyhost_protocol::{Event, ListOptions, Request, Summary};
-pub use serve::serve_bridge;
-use ssh::Sharing;
 use tokio::sync::OnceCell;
 
+use self::bridge::{Bridge, DialHistory};
+use self::ssh::Sharing;
+use crate::blocking::blocking;
 use crate::wire::unexpected;
-use crate::{Error, Result, blocking};
-
-/// How long a link may be silent before it is dropped. A bridge says something each second.
-pub const LINK_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::{Error, Result};
 
 /// How to reach another machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Route {
     /// `ssh HOST`.
     Ssh(String),
@@ -60,15 +55,21 @@ pub struct Remote {
     route: Route,
     /// A bridge that has finished its last call.
     idle: Mutex<Option<Bridge>>,
-    history: Arc<History>,
+    history: Arc<DialHistory>,
     sharing: OnceCell<Sharing>,
+    /// Is given each line that a login prints.
     show: fn(&str),
 }
 
 impl Remote {
     pub fn new(route: Route) -> Remote {
-        let (idle, history, sharing) = Default::default();
-        Remote { route, idle, history, sharing, show: |_| {} }
+        Remote {
+            route,
+            idle: Mutex::default(),
+            history: Arc::default(),
+            sharing: OnceCell::new(),
+            show: |_| {},
+        }
     }
 
     /// The same machine, with `show` for what its logins say.
@@ -102,8 +103,10 @@ impl Remote {
         Ok(command)
     }
 
+    /// Keeps a bridge for the next call, so that one command logs in once.
     pub fn keep(&self, mut bridge: Bridge) {
-        if bridge.rest() {
+        let is_reusable = bridge.end_use();
+        if is_reusable {
             *self.idle.lock().expect("nothing panics with the lock") = Some(bridge);
         }
     }
@@ -111,7 +114,7 @@ impl Remote {
     /// A bridge to which this request has been queued.
     pub async fn begin(&self, request: Request) -> Result<Bridge> {
         let idle = self.idle.lock().expect("nothing panics with the lock").take();
-        let mut bridge = match idle.and_then(Bridge::wake) {
+        let mut bridge = match idle.and_then(Bridge::reuse) {
             Some(bridge) => bridge,
             None => {
                 let command = self.command().await?;
@@ -131,7 +134,8 @@ impl Remote {
     }
 
     pub async fn list(&self, options: ListOptions) -> Result<Vec<Summary>> {
-        let (mut bridge, mut all) = (self.begin(Request::List(options)).await?, Vec::new());
+        let mut bridge = self.begin(Request::List(options)).await?;
+        let mut all = Vec::new();
         loop {
             match bridge.answer().await? {
                 Event::Summary(summary) => all.push(*summary),

@@ -14,19 +14,19 @@ use tokio::task::JoinHandle;
 const KEPT: usize = 4096;
 
 pub struct Stderr {
-    said: Arc<Mutex<Said>>,
+    tail: Arc<Mutex<Tail>>,
     reader: JoinHandle<()>,
 }
 
 #[derive(Default)]
-struct Said {
-    last: Vec<u8>,
-    /// How many bytes at the end of that have not been shown.
+struct Tail {
+    bytes: Vec<u8>,
+    /// How many bytes at the end of `bytes` have not been shown.
     unshown: usize,
 }
 
-fn lock(said: &Mutex<Said>) -> MutexGuard<'_, Said> {
-    said.lock().expect("nothing panics with the lock")
+fn lock(tail: &Mutex<Tail>) -> MutexGuard<'_, Tail> {
+    tail.lock().expect("nothing panics with the lock")
 }
 
 fn lines(bytes: &[u8]) -> Vec<String> {
@@ -38,19 +38,20 @@ impl Stderr {
     /// Reads the pipe until the command has gone.
     pub fn read(pipe: ChildStderr) -> io::Result<Stderr> {
         os::set_nonblocking(&pipe)?;
-        let (port, said) = (Port::new(pipe)?, Arc::new(Mutex::new(Said::default())));
-        let shared = said.clone();
+        let port = Port::new(pipe)?;
+        let tail = Arc::new(Mutex::new(Tail::default()));
+        let shared = tail.clone();
         let reader = tokio::spawn(async move {
             let mut bytes = BytesMut::new();
             while let Ok(read @ 1..) = poll_fn(|cx| port.poll_read(cx, &mut bytes, KEPT)).await {
-                let mut said = lock(&shared);
-                said.last.extend_from_slice(&bytes.split());
-                let surplus = said.last.len().saturating_sub(KEPT);
-                said.last.drain(..surplus);
-                said.unshown = (said.unshown + read).min(KEPT);
+                let mut tail = lock(&shared);
+                tail.bytes.extend_from_slice(&bytes.split());
+                let surplus = tail.bytes.len().saturating_sub(KEPT);
+                tail.bytes.drain(..surplus);
+                tail.unshown = (tail.unshown + read).min(KEPT);
             }
         });
-        Ok(Stderr { said, reader })
+        Ok(Stderr { tail, reader })
     }
 
     pub fn is_closed(&self) -> bool {
@@ -59,13 +60,13 @@ impl Stderr {
 
     /// The lines that have come since the last call.
     pub fn take_unshown(&self) -> Vec<String> {
-        let mut said = lock(&self.said);
-        let unshown = std::mem::take(&mut said.unshown);
-        lines(&said.last[said.last.len() - unshown..])
+        let mut tail = lock(&self.tail);
+        let unshown = std::mem::take(&mut tail.unshown);
+        lines(&tail.bytes[tail.bytes.len() - unshown..])
     }
 
-    /// The last that it said, on one line.
-    pub fn last_words(&self) -> String {
-        lines(&lock(&self.said).last).join("; ")
+    /// The lines that are kept, joined into one.
+    pub fn last_lines(&self) -> String {
+        lines(&lock(&self.tail).bytes).join("; ")
     }
 }

@@ -1,20 +1,28 @@
 //! Reading and following the event log.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::BytesMut;
-use ptyhost_protocol::Doing;
-use ptyhost_protocol::{Entry, ErrorCode, Event, Happening, HistoryOptions, LogCursor, Request};
+use futures_util::StreamExt;
+use futures_util::stream::{BoxStream, try_unfold};
+use ptyhost_protocol::{
+    Doing, Entry, ErrorCode, Event, Happening, HistoryOptions, LogCursor, Request,
+};
 use ptyhost_store::{Folder, Presence, StateDir};
 use ptyhost_system::{Port, os};
 
-use crate::client::Machine;
-use crate::remote::{Bridge, Redial, Remote};
+use super::ending::impl_stream;
+use crate::Result;
+use crate::blocking::blocking;
+use crate::machine::Machine;
+use crate::remote::bridge::Bridge;
+use crate::remote::{Redial, Remote};
 use crate::wire::unexpected;
-use crate::{Client, Result, blocking};
 
 /// How often the log is read when its changes are not announced.
 const POLL: Duration = Duration::from_millis(250);
@@ -25,137 +33,145 @@ const RECHECK: Duration = Duration::from_secs(5);
 ///
 /// Following one session ends when its host has gone. Following all of them never ends.
 pub struct Events {
+    entries: BoxStream<'static, Result<Entry>>,
+    has_ended: bool,
+}
+
+impl_stream!(Events, Entry);
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").field("has_ended", &self.has_ended).finish_non_exhaustive()
+    }
+}
+
+impl Events {
+    pub(crate) fn new(machine: &Machine, options: HistoryOptions) -> Events {
+        let entries = match machine {
+            Machine::Local(local) => {
+                let log = LocalLog::new(local.dir.clone(), options);
+                try_unfold(log, |mut log| async { Ok(log.next().await?.map(|entry| (entry, log))) })
+                    .boxed()
+            }
+            Machine::Remote(remote) => {
+                let log = RemoteLog { remote: remote.clone(), options, bridge: None, redial: None };
+                try_unfold(log, |mut log| async { Ok(log.next().await?.map(|entry| (entry, log))) })
+                    .boxed()
+            }
+        };
+        Events { entries, has_ended: false }
+    }
+
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Entry>>> {
+        self.entries.poll_next_unpin(cx).map(Option::transpose)
+    }
+}
+
+/// Another machine's log.
+struct RemoteLog {
+    remote: Arc<Remote>,
     /// What is still wanted: `after` moves on as entries are given.
     options: HistoryOptions,
-    source: Source,
+    bridge: Option<Bridge>,
+    /// Set once the machine has been reached, after which a follower outlasts a dropped link.
+    redial: Option<Redial>,
 }
 
-enum Source {
-    Files(Box<Files>),
-    Remote { remote: Arc<Remote>, bridge: Option<Box<Bridge>>, redial: Option<Redial> },
-    Ended,
+impl RemoteLog {
+    async fn next(&mut self) -> Result<Option<Entry>> {
+        loop {
+            let error = match self.next_on_one_bridge().await {
+                Ok(entry) => return Ok(entry),
+                Err(error) => error,
+            };
+            self.bridge = None;
+            match &mut self.redial {
+                Some(redial) if self.options.follow && error.code() == ErrorCode::Link => {
+                    tokio::time::sleep(redial.next_pause()).await;
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    async fn next_on_one_bridge(&mut self) -> Result<Option<Entry>> {
+        let bridge = match &mut self.bridge {
+            Some(bridge) => bridge,
+            None => {
+                let bridge = self.remote.begin(Request::History(self.options.clone())).await?;
+                self.redial = Some(Redial::default());
+                self.bridge.insert(bridge)
+            }
+        };
+        match bridge.answer().await? {
+            Event::Logged(entry) => {
+                self.options.after = Some(entry.cursor);
+                Ok(Some(*entry))
+            }
+            Event::Done(()) => Ok(None),
+            other => Err(unexpected(other)),
+        }
+    }
 }
 
-struct Files {
+/// This machine's log.
+struct LocalLog {
     dir: StateDir,
+    options: HistoryOptions,
+    /// The folder of the one session whose entries are wanted.
     session: Option<Folder>,
     ready: VecDeque<Entry>,
     /// The place in the shared log; `None` before a session's own log has been read.
     place: Option<LogCursor>,
     changes: Option<Port>,
-    /// The session's host is likely to go at any moment.
-    ending: bool,
+    /// The session's program has ended, so its host is likely to go at any moment.
+    is_ending: bool,
 }
 
-impl Events {
-    pub(crate) fn new(client: &Client, options: HistoryOptions) -> Events {
-        let source = match client.machine() {
-            Machine::Remote(remote) => {
-                Source::Remote { remote: remote.clone(), bridge: None, redial: None }
-            }
-            Machine::Local(local) => Source::Files(Box::new(Files {
-                dir: local.dir.clone(),
-                session: options.session.as_ref().map(|id| local.dir.folder(id)),
-                ready: VecDeque::new(),
-                place: options.session.is_none().then(|| options.after.unwrap_or_default()),
-                changes: None,
-                ending: false,
-            })),
-        };
-        Events { options, source }
-    }
-
-    /// The next entry; `None` after the last. It is safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<Entry>> {
-        let entry = match &mut self.source {
-            Source::Files(files) => files.next(&self.options).await?,
-            Source::Remote { remote, bridge, redial } => loop {
-                match next_remote(remote, bridge, &self.options).await {
-                    Err(error)
-                        if error.code() == ErrorCode::Link
-                            && self.options.follow
-                            && redial.is_some() =>
-                    {
-                        *bridge = None;
-                        tokio::time::sleep(redial.get_or_insert_default().next_pause()).await;
-                    }
-                    Ok(None) if bridge.is_some() => *redial = Some(Redial::default()),
-                    entry => {
-                        *redial = Some(Redial::default());
-                        break entry?;
-                    }
-                }
-            },
-            Source::Ended => None,
-        };
-        match &entry {
-            Some(entry) => self.options.after = Some(entry.cursor),
-            None => self.source = Source::Ended,
+impl LocalLog {
+    fn new(dir: StateDir, options: HistoryOptions) -> LocalLog {
+        LocalLog {
+            session: options.session.as_ref().map(|id| dir.folder(id)),
+            place: options.session.is_none().then(|| options.after.unwrap_or_default()),
+            dir,
+            options,
+            ready: VecDeque::new(),
+            changes: None,
+            is_ending: false,
         }
-        Ok(entry)
     }
-}
 
-/// `None` with the bridge still there is a sign of life; with it gone, the end.
-async fn next_remote(
-    remote: &Remote,
-    bridge: &mut Option<Box<Bridge>>,
-    options: &HistoryOptions,
-) -> Result<Option<Entry>> {
-    let Some(open) = bridge else {
-        *bridge = Some(Box::new(remote.begin(Request::History(options.clone())).await?));
-        return Ok(None);
-    };
-    match open.answer().await? {
-        Event::Logged(entry) => Ok(Some(*entry)),
-        Event::Done(()) => Ok(bridge.take().and(None)),
-        other => Err(unexpected(other)),
-    }
-}
-
-impl Files {
-    async fn next(&mut self, options: &HistoryOptions) -> Result<Option<Entry>> {
+    async fn next(&mut self) -> Result<Option<Entry>> {
         let log = self.dir.event_log();
         loop {
             if let Some(entry) = self.ready.pop_front() {
-                self.ending |=
-                    self.session.is_some() && matches!(entry.what, Happening::Exited { .. });
+                if self.session.is_some() && matches!(entry.what, Happening::Exited { .. }) {
+                    self.is_ending = true;
+                }
                 return Ok(Some(entry));
             }
-            if options.follow && self.changes.is_none() {
+            if self.options.follow && self.changes.is_none() {
                 self.changes = os::watch_folder(log.path()).and_then(Port::new).ok();
             }
             let Some(place) = self.place else {
-                // An entry reaches the shared log first, so one that the session's own still
-                // lacks is after the last that it has.
-                let session = self.session.clone();
-                let own = blocking(move || {
-                    Ok(session.iter().flat_map(Folder::entries).collect::<Vec<_>>())
-                })
-                .await?;
-                let last = own.iter().map(|entry| entry.cursor).max().unwrap_or_else(|| log.end());
-                self.place = Some(last.max(options.after.unwrap_or_default()).min(log.end()));
-                self.ready.extend(
-                    own.into_iter()
-                        .filter(|entry| options.after.is_none_or(|after| entry.cursor > after)),
-                );
+                self.read_own_log().await?;
                 continue;
             };
+            if self.session.is_some() && !self.options.follow {
+                return Ok(None);
+            }
+            // The lock is probed first, because a host logs its last entry before it releases that.
             let has_host =
                 self.session.as_ref().is_none_or(|folder| folder.presence() == Ok(Presence::Held));
-            let entries = match &self.session {
-                Some(_) if !options.follow => Vec::new(),
-                _ => {
-                    let log = log.clone();
-                    blocking(move || log.read(place).doing("read the event log")).await?
-                }
-            };
+            let log = log.clone();
+            let mut entries = blocking(move || log.read(place).doing("read the event log")).await?;
             if let Some(last) = entries.last() {
                 self.place = Some(last.cursor);
-                let wanted =
-                    |entry: &Entry| options.session.is_none() || entry.session == options.session;
-                self.ready.extend(entries.into_iter().filter(wanted));
-            } else if options.follow && has_host {
+                if self.session.is_some() {
+                    entries.retain(|entry| entry.session == self.options.session);
+                }
+                self.ready.extend(entries);
+            } else if self.options.follow && has_host {
                 self.await_change().await;
             } else {
                 return Ok(None);
@@ -163,11 +179,30 @@ impl Files {
         }
     }
 
+    /// Queues the entries of the session's own log, and finds the place in the shared log to go on
+    /// from. An entry reaches the shared log first, so any that the session's own log still lacks
+    /// comes after the last that it has.
+    async fn read_own_log(&mut self) -> Result<()> {
+        let log = self.dir.event_log();
+        let session = self.session.clone();
+        let mut own =
+            blocking(move || Ok(session.map(|folder| folder.entries()).unwrap_or_default()))
+                .await?;
+        let last = own.iter().map(|entry| entry.cursor).max().unwrap_or_else(|| log.end());
+        let after = self.options.after;
+        self.place = Some(last.max(after.unwrap_or_default()).min(log.end()));
+        own.retain(|entry| after.is_none_or(|after| entry.cursor > after));
+        self.ready.extend(own);
+        Ok(())
+    }
+
     async fn await_change(&mut self) {
         let Some(changes) = &self.changes else { return tokio::time::sleep(POLL).await };
         let mut ignored = BytesMut::new();
         let change = poll_fn(|cx| changes.poll_read(cx, &mut ignored, 16 << 10));
-        if tokio::time::timeout(if self.ending { POLL } else { RECHECK }, change).await.is_err() {
+        let limit = if self.is_ending { POLL } else { RECHECK };
+        let changed = tokio::time::timeout(limit, change).await;
+        if changed.is_err() {
             self.changes = None;
         }
     }

@@ -1,14 +1,20 @@
 //! Output as plain text, with a cursor that gives each byte once.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::ops::Range;
+use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use ptyhost_protocol::{Extent, Gap, Offset, ReadFrom, ReadOptions, ReadUntil, State};
+use futures_util::StreamExt;
+use ptyhost_protocol::{Claimed, ErrorCode, Extent, Gap, Offset, ReadFrom, ReadOptions, State};
 use ptyhost_screen::Plain;
 use serde::Serialize;
 
-use crate::{ReadEvent, Reader, Result, Session};
+use super::ending::impl_stream;
+use super::reader::{ReadEvent, Reader};
+use crate::Result;
+use crate::machine::Address;
 
 /// How much of the output's end is searched first for the start of a tail.
 const FIRST_TAIL_WINDOW: u64 = 16 << 10;
@@ -28,8 +34,41 @@ pub struct LogOptions {
     pub raw: bool,
 }
 
+impl LogOptions {
+    /// Begins at this offset.
+    pub fn from(mut self, offset: Offset) -> Self {
+        self.from = Some(offset);
+        self
+    }
+
+    /// Gives only the last lines.
+    pub fn tail(mut self, lines: usize) -> Self {
+        self.tail = Some(lines);
+        self
+    }
+
+    /// Stops after about this many bytes of raw output.
+    pub fn max_bytes(mut self, bytes: u64) -> Self {
+        self.max_bytes = Some(bytes);
+        self
+    }
+
+    /// Goes on until the program ends.
+    pub fn follow(mut self) -> Self {
+        self.follow = true;
+        self
+    }
+
+    /// Gives the exact bytes.
+    pub fn raw(mut self) -> Self {
+        self.raw = true;
+        self
+    }
+}
+
 /// Part of the output.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum LogPiece {
     /// Plain text, which is UTF-8, or exact bytes.
     Data(Bytes),
@@ -39,6 +78,7 @@ pub enum LogPiece {
 
 /// Output, with the place to go on from.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct LogPage {
     /// The text. Bytes that are not UTF-8 are replaced.
     pub text: String,
@@ -59,35 +99,86 @@ pub struct LogPage {
 
 /// A stream of output.
 pub struct Logs {
+    /// `None` once all that is wanted has been taken in.
     reader: Option<Reader>,
     options: LogOptions,
     extent: Extent,
     plain: Plain,
     /// The end of the bytes that have been taken in.
     place: Offset,
-    /// How many there were.
+    /// How many bytes have been taken in.
     taken: u64,
+    has_ended: bool,
 }
 
-impl Session {
-    /// Streams output: colours removed and a progress bar's overwrites resolved, unless raw.
-    pub async fn logs(&self, options: LogOptions) -> Result<Logs> {
-        let mut from = options.from.unwrap_or_default();
-        let mut until = ReadUntil::Now;
-        if let Some(lines) = options.tail {
-            // What comes after the lines were counted would be too many.
-            let tail = self.tail(lines).await?;
-            from = from.max(tail.start);
-            until = ReadUntil::Bytes(tail.end.since(from));
-        }
-        let until = if options.follow { ReadUntil::Exit } else { until };
-        let mut reader =
-            self.read(ReadOptions { from: ReadFrom::Offset(from), until, lossless: false });
-        let extent = loop {
-            if let ReadEvent::Began(extent) = reader.next().await? {
-                break extent;
+impl_stream!(Logs, LogPiece);
+
+impl fmt::Debug for Logs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Logs")
+            .field("reader", &self.reader)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Where the last `lines` lines are. It reads back from the end in growing steps, so the journal's
+/// length does not matter.
+async fn find_tail(address: &Address, lines: usize) -> Result<Range<Offset>> {
+    let mut window = FIRST_TAIL_WINDOW;
+    loop {
+        let options = ReadOptions::default().from(ReadFrom::Last(window));
+        let mut reader = Reader::new(address.clone(), options, Claimed::Output);
+        let Extent { from, end, .. } = await_extent(&mut reader).await?;
+        let mut has_all_output = from == Offset(0);
+        let mut line_starts = VecDeque::new();
+        while let Some(event) = reader.next().await? {
+            match event {
+                ReadEvent::Gap(_) => has_all_output = true,
+                ReadEvent::Output(output) => {
+                    for at in memchr::memchr_iter(b'\n', &output.data) {
+                        line_starts.push_back(output.offset + (at + 1));
+                    }
+                    let surplus = line_starts.len().saturating_sub(lines.saturating_add(1));
+                    line_starts.drain(..surplus);
+                }
+                _ => {}
             }
-        };
+        }
+        // A line feed at the very end begins no line.
+        line_starts.pop_back_if(|start| *start == end);
+        match line_starts.len().checked_sub(lines) {
+            Some(extra) => return Ok(line_starts.get(extra).copied().unwrap_or(end)..end),
+            None if has_all_output => return Ok(from..end),
+            None => window = window.saturating_mul(8),
+        }
+    }
+}
+
+async fn await_extent(reader: &mut Reader) -> Result<Extent> {
+    while let Some(event) = reader.next().await? {
+        if let ReadEvent::Began(extent) = event {
+            return Ok(extent);
+        }
+    }
+    Err(ErrorCode::Protocol.because("the host ended a read that it had not begun"))
+}
+
+impl Logs {
+    pub(crate) async fn open(address: &Address, options: LogOptions) -> Result<Logs> {
+        let mut from = options.from.unwrap_or_default();
+        let mut read = ReadOptions::default();
+        if let Some(lines) = options.tail {
+            let tail = find_tail(address, lines).await?;
+            from = from.max(tail.start);
+            // Output that has come since the lines were counted would make them too many.
+            read = read.max_bytes(tail.end.since(from));
+        }
+        if options.follow {
+            read = read.follow();
+        }
+        let mut reader = Reader::new(address.clone(), read.from(from), Claimed::Output);
+        let extent = await_extent(&mut reader).await?;
         Ok(Logs {
             reader: Some(reader),
             options,
@@ -95,64 +186,24 @@ impl Session {
             plain: Plain::default(),
             place: from,
             taken: 0,
+            has_ended: false,
         })
     }
 
-    /// Where the last `lines` lines are. It reads back from the end in growing steps, so the
-    /// journal's length does not matter.
-    async fn tail(&self, lines: usize) -> Result<Range<Offset>> {
-        let mut window = FIRST_TAIL_WINDOW;
-        loop {
-            let mut reader = self.read(ReadOptions {
-                from: ReadFrom::Last(window),
-                until: ReadUntil::Now,
-                lossless: false,
-            });
-            let (mut starts, mut first, mut end, mut whole) =
-                (VecDeque::new(), Offset(0), Offset(0), false);
-            loop {
-                match reader.next().await? {
-                    ReadEvent::Began(extent) => {
-                        (first, end, whole) = (extent.from, extent.end, extent.from == Offset(0))
-                    }
-                    ReadEvent::Gap(_) => whole = true,
-                    ReadEvent::Output(output) => {
-                        starts.extend(
-                            memchr::memchr_iter(b'\n', &output.data)
-                                .map(|at| output.offset + (at + 1)),
-                        );
-                        starts.drain(..starts.len().saturating_sub(lines.saturating_add(1)));
-                    }
-                    ReadEvent::Liveness(_) => {}
-                    ReadEvent::End(_) => break,
-                }
-            }
-            // A line feed at the very end begins no line.
-            starts.pop_back_if(|start| *start == end);
-            match starts.len().checked_sub(lines) {
-                Some(extra) => return Ok(starts.get(extra).copied().unwrap_or(end)..end),
-                None if whole => return Ok(first..end),
-                None => window = window.saturating_mul(8),
-            }
-        }
-    }
-}
-
-impl Logs {
-    /// The next piece; `None` after the last. It is safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<LogPiece>> {
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<LogPiece>>> {
         let mut text = String::new();
-        while text.is_empty()
-            && let Some(reader) = &mut self.reader
-        {
-            match reader.next().await? {
+        while let Some(reader) = &mut self.reader {
+            let event = ready!(reader.poll_next_unpin(cx)).transpose()?;
+            match event.unwrap_or(ReadEvent::End(None)) {
                 ReadEvent::Output(output) if self.options.raw => {
-                    return Ok(Some(LogPiece::Data(self.take_raw(output.data))));
+                    let data = self.take_raw(output.data);
+                    return Poll::Ready(Ok(Some(LogPiece::Data(data))));
                 }
                 ReadEvent::Output(output) => self.take_text(&output.data, &mut text),
                 ReadEvent::Gap(gap) => {
-                    (self.plain, self.place) = (Plain::default(), gap.to);
-                    return Ok(Some(LogPiece::Gap(gap)));
+                    self.plain = Plain::default();
+                    self.place = gap.to;
+                    return Poll::Ready(Ok(Some(LogPiece::Gap(gap))));
                 }
                 ReadEvent::End(exit) => {
                     if self.options.follow {
@@ -167,8 +218,11 @@ impl Logs {
             if self.reader.is_none() || (self.options.follow && self.place >= self.extent.end) {
                 self.plain.flush(&mut text);
             }
+            if !text.is_empty() {
+                return Poll::Ready(Ok(Some(LogPiece::Data(text.into()))));
+            }
         }
-        Ok((!text.is_empty()).then(|| LogPiece::Data(text.into())))
+        Poll::Ready(Ok(None))
     }
 
     fn allowance(&self) -> usize {
@@ -183,7 +237,9 @@ impl Logs {
     fn take_raw(&mut self, mut data: Bytes) -> Bytes {
         data.truncate(self.allowance());
         self.advance(data.len());
-        self.reader.take_if(|_| self.options.max_bytes == Some(self.taken));
+        if self.options.max_bytes == Some(self.taken) {
+            self.reader = None;
+        }
         data
     }
 
@@ -209,10 +265,9 @@ impl Logs {
     /// The next piece as a page of its own, for a caller that follows.
     pub async fn next_page(&mut self) -> Result<Option<LogPage>> {
         let mut page = self.blank_page();
-        Ok(self.next().await?.map(|piece| {
-            self.add(&mut page, piece);
-            self.finish(page)
-        }))
+        let Some(piece) = self.next().await? else { return Ok(None) };
+        self.add(&mut page, piece);
+        Ok(Some(self.finish(page)))
     }
 
     /// All of the rest as one page.
@@ -237,7 +292,8 @@ impl Logs {
     }
 
     fn blank_page(&self) -> LogPage {
-        let (from, end) = (self.cursor(), self.extent.end.max(self.place));
+        let from = self.cursor();
+        let end = self.extent.end.max(self.place);
         LogPage {
             text: String::new(),
             raw: self.options.raw.then(Vec::new),

@@ -1,14 +1,20 @@
 //! Reading a session's exact bytes.
 
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+
 use ptyhost_protocol::*;
 
-use crate::link::{Heard, Link};
-use crate::liveness::Patience;
+use super::ending::impl_stream;
+use crate::link::liveness::Deadlines;
+use crate::link::{Link, LinkEvent};
+use crate::machine::Address;
 use crate::wire::unexpected;
-use crate::{Error, Result, Session};
+use crate::{Error, Result};
 
 /// What a [`Reader`] gives.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum ReadEvent {
     /// The read has begun. It comes once, before any output.
     Began(Extent),
@@ -23,98 +29,120 @@ pub enum ReadEvent {
 }
 
 /// A stream of exact output that resumes by itself after a reconnect.
+#[derive(Debug)]
 pub struct Reader {
+    /// `None` once the read has ended, so that the host need not stay for it.
     link: Option<Link>,
-    read: Read,
+    read: ReadState,
+    has_ended: bool,
+}
+
+impl_stream!(Reader, ReadEvent);
+
+impl Reader {
+    /// `purpose` is what a lossless read claims the host for.
+    pub(crate) fn new(address: Address, options: ReadOptions, purpose: Claimed) -> Reader {
+        let mut link = Link::new(address, Deadlines::USUAL);
+        if options.lossless {
+            link.claim(purpose);
+        }
+        let read = ReadState::begin(options, &mut link);
+        Reader { link: Some(link), read, has_ended: false }
+    }
+
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<ReadEvent>>> {
+        let Some(link) = &mut self.link else { return Poll::Ready(Ok(None)) };
+        let event = ready!(self.read.poll_next(link, cx))?;
+        if let ReadEvent::End(_) = event {
+            self.release_link();
+        }
+        Poll::Ready(Ok(Some(event)))
+    }
+
+    fn release_link(&mut self) {
+        if let Some(link) = self.link.take() {
+            link.finish();
+        }
+    }
 }
 
 /// One read, over a link that its owner lends it.
-pub(crate) struct Read {
-    /// What to ask for now, which moves on as output comes.
+#[derive(Debug)]
+pub struct ReadState {
+    /// What to ask for after a reconnect, which moves on as output comes.
     options: ReadOptions,
     /// Where a read that does not follow ends, once that is known.
     until: Option<Offset>,
-    began: bool,
+    has_begun: bool,
 }
 
-impl Session {
-    /// Reads exact output. An offset past its end is an error. The session cannot be removed
-    /// before a lossless reader has finished or is dropped.
-    pub fn read(&self, options: ReadOptions) -> Reader {
-        self.read_claiming(options, Claimed::Output)
-    }
-
-    /// The same, with what a lossless read is for.
-    pub(crate) fn read_claiming(&self, options: ReadOptions, to: Claimed) -> Reader {
-        let mut link = Link::new(self, Patience::USUAL);
-        if options.lossless {
-            link.claim(to);
-        }
-        Reader { read: Read::begin(options, &mut link), link: Some(link) }
-    }
-}
-
-impl Reader {
-    /// The next event. It is safe to cancel.
-    pub async fn next(&mut self) -> Result<ReadEvent> {
-        let Some(link) = &mut self.link else { return Ok(ReadEvent::End(None)) };
-        let event = self.read.next(link).await?;
-        if let ReadEvent::End(_) = event {
-            self.link.take().into_iter().for_each(Link::finish);
-        }
-        Ok(event)
-    }
-}
-
-impl Read {
-    pub fn begin(options: ReadOptions, link: &mut Link) -> Read {
+impl ReadState {
+    pub fn begin(options: ReadOptions, link: &mut Link) -> ReadState {
         // A link that is not connected yet is asked when it is.
         let _ = link.send(Request::Read(options));
-        Read { options, until: None, began: false }
+        ReadState { options, until: None, has_begun: false }
     }
 
     pub async fn next(&mut self, link: &mut Link) -> Result<ReadEvent> {
-        let follows = self.options.until == ReadUntil::Exit;
-        let (event, place) = loop {
-            let event = match link.next().await? {
-                Heard::Event(event) => event,
-                Heard::Connected => {
-                    link.send(Request::Read(self.options))?;
-                    continue;
+        poll_fn(|cx| self.poll_next(link, cx)).await
+    }
+
+    fn poll_next(&mut self, link: &mut Link, cx: &mut Context<'_>) -> Poll<Result<ReadEvent>> {
+        loop {
+            match ready!(link.poll_next(cx))? {
+                LinkEvent::Connected => link.send(Request::Read(self.options))?,
+                LinkEvent::Disconnected => {}
+                LinkEvent::Liveness(liveness) => {
+                    return Poll::Ready(match link.failure(liveness) {
+                        Some(error) if !self.follows() => Err(error),
+                        _ => Ok(ReadEvent::Liveness(liveness)),
+                    });
                 }
-                Heard::Disconnected => continue,
-                Heard::Liveness(liveness) => match link.failure(liveness) {
-                    Some(error) if !follows => return Err(error),
-                    _ => return Ok(ReadEvent::Liveness(liveness)),
-                },
-            };
-            match event {
-                Event::Reading(_) if self.began => {}
+                // The extent comes again after a reconnect.
+                LinkEvent::Event(Event::Reading(_)) if self.has_begun => {}
                 // The end of a script that was asked for on the same link.
-                Event::Script(_) => {}
-                Event::Reading(Extent { from, end, .. }) if from > end => {
-                    return Err(Error::usage(format!(
-                        "offset {from} is past the end of the output, at {end}"
-                    )));
-                }
-                Event::Reading(extent) => {
-                    self.began = true;
-                    self.until =
-                        (!follows).then(|| self.options.until.end(extent.from, extent.end));
-                    break (ReadEvent::Began(extent), extent.from);
-                }
-                Event::Output(output) => break (ReadEvent::Output(output.clone()), output.end()),
-                Event::Gap(gap) => break (ReadEvent::Gap(gap), gap.to),
-                Event::Done(()) => return Ok(ReadEvent::End(None)),
-                Event::Exit(exit) => return Ok(ReadEvent::End(Some(exit))),
-                other => return Err(unexpected(other)),
+                LinkEvent::Event(Event::Script(_)) => {}
+                LinkEvent::Event(event) => return Poll::Ready(self.take(event, link)),
             }
-        };
+        }
+    }
+
+    fn follows(&self) -> bool {
+        self.options.until == ReadUntil::Exit
+    }
+
+    fn take(&mut self, event: Event, link: &mut Link) -> Result<ReadEvent> {
+        match event {
+            Event::Reading(Extent { from, end, .. }) if from > end => {
+                Err(Error::usage(format!("offset {from} is past the end of the output, at {end}")))
+            }
+            Event::Reading(extent) => {
+                self.has_begun = true;
+                if !self.follows() {
+                    self.until = Some(self.options.until.end(extent.from, extent.end));
+                }
+                self.advance_to(extent.from, link);
+                Ok(ReadEvent::Began(extent))
+            }
+            Event::Output(output) => {
+                self.advance_to(output.end(), link);
+                Ok(ReadEvent::Output(output))
+            }
+            Event::Gap(gap) => {
+                self.advance_to(gap.to, link);
+                Ok(ReadEvent::Gap(gap))
+            }
+            Event::Done(()) => Ok(ReadEvent::End(None)),
+            Event::Exit(exit) => Ok(ReadEvent::End(Some(exit))),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    fn advance_to(&mut self, place: Offset, link: &mut Link) {
         link.confirm(place);
         self.options.from = ReadFrom::Offset(place);
         if let Some(until) = self.until {
             self.options.until = ReadUntil::Bytes(until.since(place));
         }
-        Ok(event)
     }
 }

@@ -1,56 +1,53 @@
 //! Seeing a session as a terminal does: a repaint, then live output.
 
+mod attachment;
+mod backlog;
+mod driver;
+pub mod halves;
+pub mod input_queue;
+pub mod state;
+
 use std::future::poll_fn;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use ptyhost_protocol::{ClaimId, INPUT_WINDOW, Offset, Size, Theme, ViewOptions};
+use ptyhost_protocol::{ClaimId, Offset, Size, Theme, ViewOptions};
 use ptyhost_system::random_bits;
 
-use crate::link::Link;
-use crate::liveness::Patience;
-use crate::view_state::ViewState;
-use crate::{Result, Session, ViewEvent};
+use self::attachment::Attachment;
+use self::halves::{ViewEvents, ViewInput};
+use self::state::ViewEvent;
+use super::ending::impl_stream;
+use crate::Result;
+use crate::machine::Address;
 
-/// An attached viewer. Dropping it detaches, and types nothing.
+/// An attached viewer, and the stream of its events. Dropping it detaches, and types nothing.
 ///
-/// What its methods queue is written while [`View::next`] or [`View::flush`] is awaited.
+/// It has no task of its own: what its methods queue is written while the stream is polled or
+/// [`View::flush`] is awaited. [`View::split`] gives input that moves by itself.
+#[derive(Debug)]
 pub struct View {
-    link: Link,
-    state: ViewState,
-    ended: bool,
+    attachment: Attachment,
+    has_ended: bool,
 }
 
-impl Session {
-    /// Attaches. The first events are [`ViewEvent::Attached`], the liveness, and a repaint; an
-    /// ended session gives its last screen and then its end.
-    pub fn view(&self, options: ViewOptions) -> View {
-        View {
-            link: Link::new(self, Patience::USUAL),
-            state: ViewState::new(options),
-            ended: false,
-        }
-    }
-}
+impl_stream!(View, ViewEvent);
 
 impl View {
-    /// The next event; `None` after the last. It is safe to cancel.
-    pub async fn next(&mut self) -> Result<Option<ViewEvent>> {
-        poll_fn(|cx| self.poll_next(cx)).await
+    pub(crate) fn new(address: Address, options: ViewOptions) -> View {
+        View { attachment: Attachment::new(address, options), has_ended: false }
     }
 
-    /// [`View::next`], for a caller that polls.
-    pub fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<ViewEvent>>> {
-        while !self.ended {
-            let _ = self.poll_flush(cx)?;
-            if let Some(event) = self.state.events.pop_front() {
-                self.ended =
-                    matches!(event, ViewEvent::Exit(_) | ViewEvent::Lost | ViewEvent::Detached(_));
-                return Poll::Ready(Ok(Some(event)));
-            }
-            self.state.hear(ready!(self.link.poll_next(cx))?)?;
-        }
-        Poll::Ready(Ok(None))
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<ViewEvent>>> {
+        self.attachment.poll_event(cx)
+    }
+
+    /// Splits it into input and events, which different tasks can use. A task on the current runtime
+    /// then drives the view, so input reaches the program whether or not the events are polled.
+    /// The view detaches when both halves have been dropped.
+    pub fn split(self) -> (ViewInput, ViewEvents) {
+        let is_over = self.has_ended || self.attachment.has_given_last();
+        halves::split((!is_over).then_some(self.attachment))
     }
 
     /// Writes what is queued, for a caller that is not ready for more events.
@@ -60,83 +57,78 @@ impl View {
 
     /// [`View::flush`], for a caller that polls.
     pub fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        while let Some(request) = self.state.requests.pop_front() {
-            self.link.send(request)?;
-        }
-        self.link.poll_flush(cx).map(Ok)
+        self.attachment.poll_flush(cx)
     }
 
     /// Queues input. [`ViewEvent::Ack`] gives `number` back once the program has been given it.
     /// A lone Ctrl-C that the terminal takes for an interrupt drops the input before it, as the
     /// terminal itself would.
     pub fn input(&mut self, number: u64, data: impl Into<Bytes>) {
-        self.state.input(number, data.into());
+        self.attachment.state.input(number, data.into());
     }
 
     /// Drops all input that the program has not read. [`ViewEvent::Discarded`] names this view's.
     pub fn discard_input(&mut self) {
-        self.state.discard(None);
+        self.attachment.state.discard(None);
     }
 
     /// Lets the output of a session from [`Client::start_viewed`](crate::Client::start_viewed)
     /// begin, so call [`View::theme`] first. The session's end then waits for this view.
     pub fn claim(&mut self) {
-        self.state.claim(ClaimId(random_bits()));
+        self.attachment.state.claim(ClaimId(random_bits()));
     }
 
-    /// Whether to go on calling [`View::input`]. `false` is the program's back-pressure.
-    pub fn has_room(&self) -> bool {
-        self.unacknowledged() < 4 * INPUT_WINDOW
-    }
-
-    /// How many bytes of input have not been acknowledged.
+    /// How many bytes of input have not been acknowledged. [`View::input`] queues whatever it is
+    /// given, so this is the number to hold a limit against.
     pub fn unacknowledged(&self) -> usize {
-        self.state.unacknowledged()
+        self.attachment.state.inputs.unacknowledged()
     }
 
     /// How many bytes the program has been given since the last reconnect. It moves while a long
     /// input is being written, before that has its [`ViewEvent::Ack`].
     pub fn written(&self) -> u64 {
-        self.state.written
+        self.attachment.state.written
     }
 
     /// The numbers of the inputs whose acknowledgement is due. After a detach now, it would be
     /// unknown how much of them the program gets.
     pub fn outstanding(&self) -> Vec<u64> {
-        self.state.outstanding()
+        self.attachment.state.inputs.outstanding()
     }
 
     /// Writes what is queued and waits until no acknowledgement is due, for a caller that is about
     /// to detach. Events that come meanwhile are dropped.
     pub async fn deliver(&mut self) -> Result<()> {
-        while !self.outstanding().is_empty() && self.next().await?.is_some() {}
+        while !self.outstanding().is_empty() {
+            let Some(_) = self.next().await? else { break };
+        }
         self.flush().await
     }
 
     /// Lets the acknowledgement of a single key wait for the next output, a second at most, which
     /// saves both sides a wake-up.
     pub fn allow_lazy_acks(&mut self) {
-        self.state.lazy_acks = true;
+        self.attachment.state.inputs.allow_lazy_acks();
     }
 
     /// The viewer's terminal has this size now. Unless it is read-only, so does the session.
     pub fn resize(&mut self, size: Size) {
-        self.state.resize(size);
+        self.attachment.state.resize(size);
     }
 
     /// Tells the host the viewer's colours, with which it answers the program's queries.
     pub fn theme(&mut self, theme: Theme) {
-        self.state.theme(theme);
+        self.attachment.state.theme(theme);
     }
 
     /// Asks for a fresh repaint.
     pub fn repaint(&mut self) {
-        self.state.repaint();
+        self.attachment.state.repaint();
     }
 
     /// Everything before `offset` is on screen. Once a viewer says this, it is sent little more
     /// than it has shown, and gets repaints in place of a flood that it cannot keep up with.
     pub fn shown(&mut self, offset: Offset) {
-        self.state.shown(offset);
+        self.attachment.state.shown(offset);
     }
 }

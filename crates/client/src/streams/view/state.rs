@@ -5,15 +5,16 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use ptyhost_protocol::*;
 
+use super::input_queue::{InputQueue, signal_key};
 use crate::Error;
-pub use crate::link::Heard;
-use crate::send::signal_key;
+use crate::link::LinkEvent;
 
 /// How much output may be shown before the host is told.
 const SHOWN_STEP: u64 = 32 << 10;
 
 /// What a [`View`](crate::View) gives.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum ViewEvent {
     /// The first attach has been accepted. A repaint follows.
     Attached(Box<Status>),
@@ -49,19 +50,11 @@ pub enum ViewEvent {
     Detached(String),
 }
 
-/// Input that has not been acknowledged. Only the last piece of a caller's input has its number.
-#[derive(Debug)]
-struct Piece {
-    input: Input,
-    number: u64,
-    last: bool,
-}
-
-/// The callers' numbers of these pieces, each once.
-fn numbers_of<'a>(pieces: impl Iterator<Item = &'a Piece>) -> Vec<u64> {
-    let mut numbers: Vec<u64> = pieces.map(|piece| piece.number).collect();
-    numbers.dedup();
-    numbers
+impl ViewEvent {
+    /// Whether the view ends with this event.
+    pub(crate) fn is_last(&self) -> bool {
+        matches!(self, ViewEvent::Exit(_) | ViewEvent::Lost | ViewEvent::Detached(_))
+    }
 }
 
 /// A viewer's state.
@@ -72,8 +65,8 @@ pub struct ViewState {
     pub events: VecDeque<ViewEvent>,
     /// For the host, oldest first.
     pub requests: VecDeque<Request>,
-    /// Acknowledgements of single keys may come late.
-    pub lazy_acks: bool,
+    /// The input whose fate is not known yet.
+    pub inputs: InputQueue,
     /// How many bytes the program has been given on this connection.
     pub written: u64,
     subscribed: bool,
@@ -82,15 +75,13 @@ pub struct ViewState {
     output_since_attach: bool,
     /// The end of the output that the viewer has, for telling what a reconnect skipped.
     place: Option<Offset>,
+    /// The connection broke, and no repaint has come since.
     resuming: bool,
     theme: Option<Theme>,
+    /// How much output the host has been told is shown.
     reported: Option<Offset>,
+    /// The offset of a repaint that the viewer has not said it has shown.
     repainted: Option<Offset>,
-    unsent: VecDeque<Piece>,
-    sent: VecDeque<Piece>,
-    /// The bytes in `unsent` and in `sent`.
-    queued: (usize, usize),
-    pieces: u64,
     /// For each [`Request::Discard`] that awaits its answer, the last piece that it is about.
     discarding: VecDeque<u64>,
     claim: Option<Claim>,
@@ -103,7 +94,7 @@ impl ViewState {
             options,
             events: VecDeque::new(),
             requests: VecDeque::new(),
-            lazy_acks: false,
+            inputs: InputQueue::default(),
             written: 0,
             subscribed: false,
             liveness: Liveness::Unknown,
@@ -114,40 +105,47 @@ impl ViewState {
             theme: None,
             reported: None,
             repainted: None,
-            unsent: VecDeque::new(),
-            sent: VecDeque::new(),
-            queued: (0, 0),
-            pieces: 0,
             discarding: VecDeque::new(),
             claim: None,
         }
     }
 
-    /// Takes in what the link has heard. An error ends the view.
-    pub fn hear(&mut self, heard: Heard) -> Result<(), Error> {
-        match heard {
-            Heard::Connected => {
-                self.options.resumed = self.place;
-                self.requests.push_back(Request::View(self.options.clone()));
-                self.requests.extend(self.theme.map(Request::Theme));
-                self.requests.extend(self.claim.clone().map(Some).map(Request::Claim));
-                (self.subscribed, self.reported) = (true, None);
-            }
-            Heard::Disconnected => {
-                (self.subscribed, self.resuming) = (false, true);
-                self.requests.clear();
-                self.discarding.clear();
-                let numbers = self.drop_sent();
-                self.events.extend(numbers.into_iter().map(ViewEvent::DeliveryUnknown));
-            }
-            Heard::Liveness(state) => {
-                self.liveness = state;
-                // A first contact is told after the status, with the attach.
-                if self.attached_at.is_some() || state == Liveness::Unresponsive {
-                    self.tell_liveness();
+    /// The options that the view has now.
+    pub fn options(&self) -> &ViewOptions {
+        &self.options
+    }
+
+    /// Acts on one event of the link. An error ends the view.
+    pub fn handle(&mut self, event: LinkEvent) -> Result<(), Error> {
+        match event {
+            LinkEvent::Connected => {
+                self.subscribed = true;
+                self.reported = None;
+                self.options.resumed = self.place.or(self.options.resumed);
+                self.request(Request::View(self.options.clone()));
+                if let Some(theme) = self.theme {
+                    self.request(Request::Theme(theme));
+                }
+                if self.claim.is_some() {
+                    self.request(Request::Claim(self.claim.clone()));
                 }
             }
-            Heard::Event(event) => self.take(event)?,
+            LinkEvent::Disconnected => {
+                self.subscribed = false;
+                self.resuming = true;
+                self.requests.clear();
+                self.discarding.clear();
+                let numbers = self.inputs.drop_sent();
+                self.events.extend(numbers.into_iter().map(ViewEvent::DeliveryUnknown));
+            }
+            LinkEvent::Liveness(state) => {
+                self.liveness = state;
+                // The first contact is reported after `Attached`, which has yet to come.
+                if self.attached_at.is_some() || state == Liveness::Unresponsive {
+                    self.report_liveness();
+                }
+            }
+            LinkEvent::Event(event) => self.take(event)?,
         }
         self.release_input();
         Ok(())
@@ -156,19 +154,24 @@ impl ViewState {
     fn take(&mut self, event: Event) -> Result<(), Error> {
         let event = match event {
             Event::Status(status) if self.attached_at.is_none() => {
-                (self.attached_at, self.liveness) = (Some(status.output_bytes), status.liveness);
-                // What the first attach asked for is not asked again by a reconnect.
+                self.attached_at = Some(status.output_bytes);
+                self.liveness = status.liveness;
+                // A reconnect must not detach viewers that have come since.
                 self.options.detach_others = false;
                 self.events.push_back(ViewEvent::Attached(status));
-                self.tell_liveness();
+                self.report_liveness();
                 return Ok(());
             }
             Event::Repaint(repaint) => {
-                let missed = self.place.filter(|&from| self.resuming && from < repaint.offset);
-                self.events
-                    .extend(missed.map(|from| ViewEvent::Gap(Gap { from, to: repaint.offset })));
+                if self.resuming
+                    && let Some(from) = self.place
+                    && from < repaint.offset
+                {
+                    self.events.push_back(ViewEvent::Gap(Gap { from, to: repaint.offset }));
+                }
                 self.reach(repaint.offset);
-                (self.resuming, self.repainted) = (false, Some(repaint.offset));
+                self.resuming = false;
+                self.repainted = Some(repaint.offset);
                 ViewEvent::Repaint(repaint)
             }
             Event::Output(output) => {
@@ -177,16 +180,14 @@ impl ViewState {
             }
             Event::Ack(ack) => {
                 self.written = ack.written;
-                while let Some(piece) =
-                    self.sent.pop_front_if(|piece| Some(piece.input.seq) <= ack.seq)
-                {
-                    self.queued.1 -= piece.input.data.len();
-                    self.events.extend(piece.last.then_some(ViewEvent::Ack(piece.number)));
+                let Some(seq) = ack.seq else { return Ok(()) };
+                while let Some(number) = self.inputs.next_acknowledged(seq) {
+                    self.events.push_back(ViewEvent::Ack(number));
                 }
                 return Ok(());
             }
             Event::Discarded(dropped) => {
-                let through = self.discarding.pop_front().unwrap_or(self.pieces);
+                let through = self.discarding.pop_front().unwrap_or(self.inputs.latest_seq());
                 if dropped {
                     self.drop_through(through);
                 }
@@ -195,7 +196,7 @@ impl ViewState {
             Event::Refused(error) if self.attached_at.is_none() => return Err(error),
             Event::Refused(error) => {
                 // The host drops all of a client's input when it refuses some.
-                self.drop_sent();
+                self.inputs.drop_sent();
                 ViewEvent::Refused(error)
             }
             Event::Gap(gap) => ViewEvent::Gap(gap),
@@ -209,41 +210,19 @@ impl ViewState {
         Ok(())
     }
 
-    /// Forgets the input that is on its way, and gives its numbers.
-    fn drop_sent(&mut self) -> Vec<u64> {
-        // The rest of an input that was cut would arrive without its start.
-        let mut is_cut = self.sent.back().is_some_and(|piece| !piece.last);
-        while is_cut && let Some(piece) = self.unsent.pop_front() {
-            is_cut = !piece.last;
-        }
-        let numbers = numbers_of(self.sent.iter());
-        self.sent.clear();
-        self.count_queued();
-        numbers
-    }
-
-    /// Drops the input up to this piece, and says so.
-    fn drop_through(&mut self, last: u64) {
-        let all = self.sent.iter().chain(&self.unsent);
-        let numbers = numbers_of(all.filter(|piece| piece.input.seq <= last));
+    /// Drops the input up to the piece with this `seq`, and says so.
+    fn drop_through(&mut self, seq: u64) {
+        let numbers = self.inputs.drop_through(seq);
         self.events.extend(numbers.into_iter().map(ViewEvent::Discarded));
-        self.sent.retain(|piece| piece.input.seq > last);
-        self.unsent.retain(|piece| piece.input.seq > last);
-        self.count_queued();
-    }
-
-    fn count_queued(&mut self) {
-        let bytes = |pieces: &VecDeque<Piece>| pieces.iter().map(|one| one.input.data.len()).sum();
-        self.queued = (bytes(&self.unsent), bytes(&self.sent));
     }
 
     /// Drops the input that the program has not read; with a key, if that is a signal to it.
     pub fn discard(&mut self, key: Option<u8>) {
         if self.subscribed && !self.options.read_only {
-            self.discarding.push_back(self.pieces);
+            self.discarding.push_back(self.inputs.latest_seq());
             self.requests.push_back(Request::Discard(key));
         } else if key.is_none() {
-            self.drop_through(self.pieces);
+            self.drop_through(self.inputs.latest_seq());
         }
     }
 
@@ -259,66 +238,47 @@ impl ViewState {
         self.place = Some(offset);
         if !self.output_since_attach && self.attached_at.is_some_and(|at| offset > at) {
             self.output_since_attach = true;
-            self.tell_liveness();
+            self.report_liveness();
         }
     }
 
-    fn tell_liveness(&mut self) {
-        let (state, output_since_attach) = (self.liveness, self.output_since_attach);
-        self.events.push_back(ViewEvent::Liveness { state, output_since_attach });
+    fn report_liveness(&mut self) {
+        self.events.push_back(ViewEvent::Liveness {
+            state: self.liveness,
+            output_since_attach: self.output_since_attach,
+        });
     }
 
     /// Queues input under the caller's number.
-    pub fn input(&mut self, number: u64, mut data: Bytes) {
-        // A host that does not answer gets what was typed meanwhile as it was typed.
-        let key = signal_key(&data).filter(|_| self.liveness == Liveness::Responsive);
-        // One signal is not to drop the one before it, which has cleared the way for both.
-        let last = self.unsent.back().or(self.sent.back());
-        if key.is_some() && last.is_none_or(|last| signal_key(&last.input.data).is_none()) {
-            self.discard(key);
+    pub fn input(&mut self, number: u64, data: Bytes) {
+        // An interrupt drops the input before it, with two exceptions. What is typed at a host that
+        // does not answer is all kept, in order. And an earlier interrupt is kept, since it has
+        // already dropped what was in the way of both.
+        if let Some(key) = signal_key(&data)
+            && self.liveness == Liveness::Responsive
+            && !self.inputs.ends_with_signal()
+        {
+            self.discard(Some(key));
         }
-        self.queued.0 += data.len();
-        loop {
-            self.pieces += 1;
-            let piece = data.split_to(data.len().min(CHUNK));
-            let lazy_ack = self.lazy_acks && piece.len() < 64 && self.sent.len() < 64;
-            let input = Input { seq: self.pieces, separate: false, lazy_ack, data: piece };
-            self.unsent.push_back(Piece { input, number, last: data.is_empty() });
-            if data.is_empty() {
-                return self.release_input();
-            }
-        }
+        self.inputs.push(number, data);
+        self.release_input();
     }
 
     /// Input is held back from a host that is not answering, where its fate would be unknown.
     fn release_input(&mut self) {
-        let answering = matches!(self.liveness, Liveness::Responsive | Liveness::Gone);
-        while self.subscribed
-            && answering
-            && self.queued.1 < INPUT_WINDOW
-            && let Some(piece) =
-                self.unsent.pop_front_if(|piece| Some(&piece.input.seq) > self.discarding.back())
-        {
-            let length = piece.input.data.len();
-            self.queued = (self.queued.0 - length, self.queued.1 + length);
-            self.requests.push_back(Request::Input(piece.input.clone()));
-            self.sent.push_back(piece);
+        let is_answering = matches!(self.liveness, Liveness::Responsive | Liveness::Gone);
+        if !self.subscribed || !is_answering {
+            return;
+        }
+        while let Some(input) = self.inputs.send_next(self.discarding.back().copied()) {
+            self.requests.push_back(Request::Input(input));
         }
     }
 
-    /// How many bytes of input have not been acknowledged.
-    pub fn unacknowledged(&self) -> usize {
-        self.queued.0 + self.queued.1
-    }
-
-    /// The numbers of the inputs whose acknowledgement is due, oldest first.
-    pub fn outstanding(&self) -> Vec<u64> {
-        let due = self.sent.iter().filter(|piece| !piece.input.lazy_ack).chain(&self.unsent);
-        numbers_of(due)
-    }
-
     fn request(&mut self, request: Request) {
-        self.requests.extend(self.subscribed.then_some(request));
+        if self.subscribed {
+            self.requests.push_back(request);
+        }
     }
 
     /// The viewer's terminal has this size now.
@@ -358,9 +318,12 @@ mod tests {
         let status =
             Event::Status(Box::new(record.status(Liveness::Responsive, Timestamp::default())));
         let mut view = ViewState::new(ViewOptions::default());
-        for heard in [Heard::Connected, Heard::Liveness(Liveness::Responsive), Heard::Event(status)]
-        {
-            view.hear(heard).unwrap();
+        for heard in [
+            LinkEvent::Connected,
+            LinkEvent::Liveness(Liveness::Responsive),
+            LinkEvent::Event(status),
+        ] {
+            view.handle(heard).unwrap();
         }
         view.requests.clear();
         view
@@ -382,15 +345,15 @@ mod tests {
             let mut view = attached();
             assert_eq!(facts(&mut view), [(Liveness::Responsive, false)]);
             if spoke {
-                view.hear(Heard::Event(Event::Output(Output {
+                view.handle(LinkEvent::Event(Event::Output(Output {
                     offset: Offset(0),
                     data: "x".into(),
                 })))
                 .unwrap();
                 assert_eq!(facts(&mut view), [(Liveness::Responsive, true)]);
             }
-            view.hear(Heard::Liveness(Liveness::Unresponsive)).unwrap();
-            view.hear(Heard::Liveness(Liveness::Responsive)).unwrap();
+            view.handle(LinkEvent::Liveness(Liveness::Unresponsive)).unwrap();
+            view.handle(LinkEvent::Liveness(Liveness::Responsive)).unwrap();
             assert_eq!(
                 facts(&mut view),
                 [(Liveness::Unresponsive, spoke), (Liveness::Responsive, spoke)]
@@ -404,9 +367,9 @@ mod tests {
         let mut view = attached();
         view.input(7, vec![b'a'; 2 * INPUT_WINDOW].into());
         view.input(8, "later".into());
-        view.hear(Heard::Disconnected).unwrap();
+        view.handle(LinkEvent::Disconnected).unwrap();
         assert_eq!(view.events.back(), Some(&ViewEvent::DeliveryUnknown(7)));
-        view.hear(Heard::Connected).unwrap();
+        view.handle(LinkEvent::Connected).unwrap();
         assert_eq!(typed(&mut view), b"later");
     }
 
@@ -414,11 +377,16 @@ mod tests {
     fn keys_that_share_a_number_with_a_lost_one_are_all_kept() {
         let mut view = attached();
         view.input(0, "\r".into());
-        view.hear(Heard::Liveness(Liveness::Unknown)).unwrap();
-        "rm x".bytes().for_each(|key| view.input(0, vec![key].into()));
-        for heard in [Heard::Disconnected, Heard::Connected, Heard::Liveness(Liveness::Responsive)]
-        {
-            view.hear(heard).unwrap();
+        view.handle(LinkEvent::Liveness(Liveness::Unknown)).unwrap();
+        for key in "rm x".bytes() {
+            view.input(0, vec![key].into());
+        }
+        for heard in [
+            LinkEvent::Disconnected,
+            LinkEvent::Connected,
+            LinkEvent::Liveness(Liveness::Responsive),
+        ] {
+            view.handle(heard).unwrap();
         }
         assert_eq!(typed(&mut view), b"rm x");
     }
@@ -431,9 +399,9 @@ mod tests {
             typed(&mut view);
             view.input(2, "\x03".into());
             let all_written = Ack { seq: Some((INPUT_WINDOW / CHUNK) as u64), written: 0 };
-            view.hear(Heard::Event(Event::Ack(all_written))).unwrap();
+            view.handle(LinkEvent::Event(Event::Ack(all_written))).unwrap();
             assert_eq!(typed(&mut view), b"");
-            view.hear(Heard::Event(Event::Discarded(is_signal))).unwrap();
+            view.handle(LinkEvent::Event(Event::Discarded(is_signal))).unwrap();
             assert_eq!(typed(&mut view), if is_signal { &b"\x03"[..] } else { b"a\x03" });
             assert_eq!(view.events.contains(&ViewEvent::Discarded(1)), is_signal);
         }

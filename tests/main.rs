@@ -19,6 +19,7 @@ mod frontend;
 mod growth;
 mod hygiene;
 mod interrupts;
+mod library;
 mod liveness;
 mod logs;
 mod mcp;

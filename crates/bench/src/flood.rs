@@ -16,11 +16,11 @@ const END: &str = "END-OF-FLOOD";
 /// Megabytes a second, CPU milliseconds a megabyte, and the percentage that reached the terminal.
 fn flood(host: Host, attached: bool, path: &Path, megabytes: f64) -> Result<[f64; 3]> {
     let bench = Bench::new(host)?;
-    let (mut program, mut terminal) = match attached {
-        true => {
-            bench.start_attached("flood").map(|(program, terminal)| (program, Some(terminal)))?
-        }
-        false => (bench.start("flood")?, None),
+    let (mut program, mut terminal) = if attached {
+        let (program, terminal) = bench.start_attached("flood")?;
+        (program, Some(terminal))
+    } else {
+        (bench.start("flood")?, None)
     };
     program.order("load", path.display())?;
     let cpu = bench.cpu_millis();

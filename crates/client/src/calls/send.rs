@@ -21,7 +21,6 @@ const CTRL_D: u8 = 0x04;
 
 /// What to type, in the order of its fields. No other sender's input comes in between.
 #[derive(Clone, Debug, Default)]
-#[must_use]
 pub struct Typed {
     /// Bytes to write as they are, unless they are a paste.
     pub text: Bytes,

@@ -42,7 +42,6 @@ impl Pattern {
 
 /// What to wait for. The first to hold wins; with none, the program's end.
 #[derive(Clone, Debug, Default)]
-#[must_use]
 pub struct Wait {
     /// A line of the output as plain text matches. The unfinished line counts, and so does echo.
     pub pattern: Option<Pattern>,

@@ -66,7 +66,7 @@ pub struct ViewState {
     /// For the host, oldest first.
     pub requests: VecDeque<Request>,
     /// The input whose fate is not known yet.
-    pub inputs: InputQueue,
+    pub(super) inputs: InputQueue,
     /// How many bytes the program has been given on this connection.
     pub written: u64,
     subscribed: bool,
@@ -111,7 +111,7 @@ impl ViewState {
     }
 
     /// The options that the view has now.
-    pub fn options(&self) -> &ViewOptions {
+    pub(super) fn options(&self) -> &ViewOptions {
         &self.options
     }
 

@@ -223,6 +223,22 @@ fn input_that_a_dead_server_never_acknowledged_is_reported() {
 }
 
 #[test]
+fn a_viewer_that_comes_back_to_an_unrecorded_session_keeps_its_screen() {
+    let world = World::new();
+    world.start_with("s", &["--no-record"], "echo READY; read line; echo MORE");
+    world.await_output("s", "READY");
+    let mut frontend = attach(&world, &[]);
+    signal(&frontend.identity(), SIGSTOP);
+    world.ok(&["repair", "s"]);
+    world.ok(&["send", "s", "--enter"]);
+    world.await_gone("s");
+    signal(&frontend.identity(), SIGCONT);
+    let rest = frontend.lines_until("it ends", |line| line["type"] == "exit");
+    let count = |kind| rest.iter().filter(|line| line["type"] == kind).count();
+    assert_eq!([count("repaint"), count("gap")], [0, 1], "{rest:?}");
+}
+
+#[test]
 fn input_that_is_still_unacknowledged_at_a_detach_is_reported() {
     let world = World::new();
     world.start("s", &format!("stty raw -echo; echo READY; {FOREVER}"));

@@ -109,4 +109,10 @@ fn upgrade_all_takes_every_host_and_names_the_one_that_has_no_keeper() {
     signal(&world.process("c", "keeper_pid"), SIGKILL);
     world.run(&["upgrade", "--all"]).fails(1, "has died");
     assert_eq!(before.each_ref().map(is_alive), [false, false, true]);
+
+    let results: Value =
+        serde_json::from_str(&world.run(&["upgrade", "--all", "--json"]).text()).unwrap();
+    let error = &results[2]["error"];
+    assert_eq!(error["code"], "failed");
+    assert!(error["message"].as_str().unwrap().contains("has died"), "{error}");
 }

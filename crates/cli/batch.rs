@@ -3,7 +3,7 @@
 use ptyhost_client::{Error, Result, Session};
 
 use crate::exit_code::{self, ExitCode};
-use crate::output::print;
+use crate::output::print::{self, ErrorJson};
 
 /// Does `each` for all sessions side by side, and gives the results in their order.
 pub async fn run_for_each<T: Send + 'static, F>(
@@ -45,7 +45,7 @@ pub fn report_all<T: serde::Serialize>(
     if json {
         let item = |result| match result {
             Ok(value) => serde_json::json!(value),
-            Err(error) => serde_json::json!({ "error": error }),
+            Err(error) => serde_json::json!({ "error": ErrorJson::from(&error) }),
         };
         print::json(&results.into_iter().map(item).collect::<Vec<_>>())?;
     } else {

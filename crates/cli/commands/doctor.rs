@@ -7,6 +7,7 @@ use ptyhost_client::{
     Client, Coverage, Error, ErrorCode, Liveness, Peril, Recording, Result, Session, Source, Spec,
     State, Status, Typed, Wait, WaitReason,
 };
+use semver::Version;
 use serde::Serialize;
 
 use crate::exit_code::ExitCode;
@@ -136,7 +137,7 @@ impl Checks {
                     "start it again when that suits you",
                 );
             }
-            (_, Liveness::Responsive, _) if status.server_version != env!("CARGO_PKG_VERSION") => {
+            (_, Liveness::Responsive, _) if is_earlier_release(&status.server_version) => {
                 self.advise(
                     name,
                     format!("its server is version {}", status.server_version),
@@ -146,6 +147,12 @@ impl Checks {
             _ => {}
         }
     }
+}
+
+/// A later release needs no cure: it serves this one, and a repair would not replace it.
+fn is_earlier_release(version: &str) -> bool {
+    let own = Version::parse(env!("CARGO_PKG_VERSION")).expect("cargo has checked it");
+    Version::parse(version).is_ok_and(|version| version < own)
 }
 
 /// What to do about a trial session that has failed with this error.

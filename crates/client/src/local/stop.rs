@@ -94,18 +94,25 @@ fn end_host(folder: &Folder) {
 }
 
 /// A failure to write is ignored: the stop has happened, whether or not the disk can record it.
-fn record_stop(folder: &Folder, record: Record, stop: Exit, left: &Tree, host: Host) {
+fn record_stop(folder: &Folder, before: Record, stop: Exit, left: &Tree, host: Host) {
     let lock = folder.maintain();
-    let mut record = folder.read_record().unwrap_or(record);
+    let has_ended_program = host == Host::Unusable && before.end.is_none();
+    let mut record = folder.read_record().unwrap_or(before);
     record.leftovers = left.members.iter().map(Stat::known).collect();
-    let happening = if host == Host::Unusable && record.end.is_none() {
+    let happening = if !has_ended_program {
+        record.leftovers_stop = Some(stop.clone());
+        Happening::Stopped { stop }
+    } else if let Some(End { exit, .. }) = &mut record.end {
+        // A server that this client cannot talk to saw how the program ended, but not why.
+        let seen = std::mem::replace(exit, stop.clone());
+        exit.code = seen.code;
+        exit.signal = seen.signal;
+        Happening::Stopped { stop }
+    } else {
         folder.count_output(&mut record);
         record.end =
             Some(End { at: wall_clock(), offset: record.output_bytes, exit: stop.clone() });
         Happening::Exited { exit: stop }
-    } else {
-        record.leftovers_stop = Some(stop.clone());
-        Happening::Stopped { stop }
     };
     if lock.is_ok() {
         let _ = folder.amend_record(&record);

@@ -242,7 +242,8 @@ pub fn script(seed: u64, dialect: Dialect, tokens: usize, resizes: bool) -> Scri
     let mut steps = Vec::new();
     for _ in 0..tokens {
         if resizes && generator.rng.u8(..25) == 0 {
-            (generator.cols, generator.rows) = (generator.rng.u16(2..16), generator.rng.u16(2..8));
+            generator.cols = generator.rng.u16(2..16);
+            generator.rows = generator.rng.u16(2..8);
             steps.push(Step::Resize(size(generator.cols, generator.rows)));
         }
         steps.push(Step::Write(generator.token().into()));

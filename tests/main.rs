@@ -25,6 +25,7 @@ mod logs;
 mod mcp;
 mod names;
 mod owners;
+mod pipelining;
 mod reattach;
 mod recipes;
 mod recovery;

@@ -70,3 +70,15 @@ fn a_rename_moves_the_name_and_takes_none_in_use() {
     world.ok(&["rename", "third", "fourth"]);
     assert_eq!(world.json(&["label", "fourth", "a=1", "b=2", "a-"])["labels"], json!({"b": "2"}));
 }
+
+#[test]
+fn a_refused_rename_does_not_take_a_name_back_from_a_newer_session() {
+    let world = World::new();
+    let older = world.start("web", "setsid sleep 9999 &");
+    world.status_when("web", "it has ended", |status| status["state"] == "exited");
+    let newer = world.start("web", "true");
+    world.await_gone(&newer);
+    world.start("taken", FOREVER);
+    world.run(&["rename", &older, "taken"]).fails(4, "taken");
+    assert_eq!(world.status("web")["id"], newer);
+}

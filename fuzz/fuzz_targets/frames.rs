@@ -14,7 +14,10 @@ fn decode_all<M: Message>(stream: &[u8], step: usize) -> Vec<Result<M, FrameErro
     for piece in stream.chunks(step) {
         decoder.feed(piece);
         while let Some(next) = decoder.decode().transpose() {
-            let goes_on = matches!(next, Ok(_) | Err(FrameError::UnknownKind(_) | FrameError::RetiredKind(_)));
+            let goes_on = matches!(
+                next,
+                Ok(_) | Err(FrameError::UnknownKind(_) | FrameError::RetiredKind(_))
+            );
             all.push(next);
             if !goes_on {
                 return all;

@@ -27,7 +27,9 @@ impl Connection {
                     self.peer.drop_typing();
                     self.read_only = options.read_only;
                 }
-                Request::Start(_) | Request::Input(_) | Request::Greeting(_) => panic!("{request:?}"),
+                Request::Start(_) | Request::Input(_) | Request::Greeting(_) => {
+                    panic!("{request:?}")
+                }
                 Request::Shown(offset) => self.pace.shown(offset),
                 Request::Repaint(()) => self.pace.invalidate(),
                 Request::Stop(_) | Request::Signal(_) | Request::Change(_) | Request::Exec(_) => {

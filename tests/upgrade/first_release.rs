@@ -202,6 +202,29 @@ fn its_keeper_falls_back_from_a_binary_that_cannot_serve_and_keeps_what_the_new_
 }
 
 #[test]
+fn a_client_does_not_try_again_where_its_binary_could_not_serve() {
+    let world = old_terminal();
+    let broken = script(&world, &format!(r#"[ "$1" = --version ] && echo ptyhost {VERSION}"#));
+    let client = world.client().with_binary(broken);
+    let problem = || block_on(client.list()).unwrap().remove(0).problem.unwrap_or_default();
+    eventually("it has fallen back", || problem().contains("fell back"));
+    let server = identity(&old_status(&world, "s")["server_pid"]);
+    assert!(problem().contains("fell back"));
+    assert!(is_alive(&server));
+}
+
+#[test]
+fn an_agent_under_a_launcher_stays_idle() {
+    let world = World::new();
+    let agent = format!("'{}' report idle; echo said; read line", OLD.display());
+    let launcher = "import subprocess, sys; subprocess.run(['sh', '-c', sys.argv[1]])";
+    old_ok(&world, &["new", "s", "--", "python3", "-c", launcher, &agent]);
+    old_ok(&world, &["wait", "s", "--from", "0", "--for", "said"]);
+    assert_eq!(old_status(&world, "s")["activity"], "idle");
+    assert_eq!(pick(&world.status("s"), "server_version activity"), json!([VERSION, "idle"]));
+}
+
+#[test]
 fn one_whose_keeper_has_died_is_explained_left_alone_and_can_be_killed() {
     let world = old_terminal();
     let before = old_status(&world, "s");
@@ -209,6 +232,7 @@ fn one_whose_keeper_has_died_is_explained_left_alone_and_can_be_killed() {
     let program = identity(&before["pid"]);
     world.run(&["screen", "s"]).fails(1, "only a client of that release can use");
     assert!(world.status("s")["problem"].as_str().unwrap().contains("keeper"));
+    world.run(&["upgrade", "--all"]).fails(1, "has died");
     assert_eq!(old_status(&world, "s")["server_pid"], before["server_pid"]);
     assert_eq!(world.json(&["kill", "s"])["exit"]["cause"], "killed");
     assert!(!is_alive(&program));

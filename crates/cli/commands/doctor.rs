@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use nix::errno::Errno;
 use ptyhost_client::{
     Client, Coverage, Error, ErrorCode, Liveness, Peril, Recording, Result, Session, Source, Spec,
     State, Status, Typed, Wait, WaitReason,
@@ -166,7 +167,9 @@ fn cure_for_trial(error: &Error) -> &'static str {
         }
         Error::NoProcessFiles { .. } => "mount /proc",
         Error::TooFewDescriptors { .. } => "raise `ulimit -Hn`",
+        Error::Failed { source, .. } if is_out_of_descriptors(source) => "raise `ulimit -Hn`",
         Error::OutdatedPeer { .. } => "install this release of ptyhost there",
+        _ if error.code() == ErrorCode::TimedOut => "make sure that /dev/pts is mounted and works",
         _ if error.code() == ErrorCode::Link => {
             "make sure that the command reaches the machine, and that ptyhost is on the PATH of a \
              shell there that is not interactive"
@@ -178,14 +181,17 @@ fn cure_for_trial(error: &Error) -> &'static str {
     }
 }
 
+fn is_out_of_descriptors(source: &Source) -> bool {
+    let number = source.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error);
+    number == Some(Errno::EMFILE as i32) || source.downcast_ref() == Some(&Errno::EMFILE)
+}
+
 /// Types a line, and waits for the trial's program to answer.
 async fn echo(session: &Session) -> Result<()> {
     session.send(Typed::line("it").timeout(TRIAL_WAIT)).await?;
     match session.wait(Wait::matching("got it")?.timeout(TRIAL_WAIT)).await?.reason {
         WaitReason::Match => Ok(()),
-        _ => {
-            Err(Error::NoPty { source: Source::words("its program's output did not come through") })
-        }
+        _ => Err(ErrorCode::TimedOut.because("its program's output did not come through the PTY")),
     }
 }
 

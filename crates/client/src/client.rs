@@ -15,6 +15,7 @@ use crate::calls::{list, owner, stop};
 use crate::exec::execution::Execution;
 use crate::exec::{self, Exec};
 use crate::local::Local;
+use crate::local::repair::is_outdated;
 use crate::machine::Machine;
 use crate::remote::{Remote, Route};
 use crate::session::Session;
@@ -44,7 +45,7 @@ impl Client {
     /// Uses this `ptyhost` binary for the hosts of new sessions and for repairs.
     pub fn with_binary(mut self, binary: impl Into<PathBuf>) -> Client {
         if let Machine::Local(local) = &mut self.0 {
-            Arc::make_mut(local).binary = binary.into();
+            *local = Arc::new(local.with_binary(binary.into()));
         }
         self
     }
@@ -161,8 +162,11 @@ impl Client {
     /// The sessions that have a host, whose server [`Session::repair`] can replace.
     pub async fn repairable(&self) -> Result<Vec<Status>> {
         let mut all = self.list().await?;
-        all.retain(|status| {
-            matches!(status.liveness, Liveness::Responsive | Liveness::Unresponsive)
+        all.retain(|status| match status.liveness {
+            Liveness::Responsive | Liveness::Unresponsive => true,
+            // An outdated server that the listing could not replace.
+            Liveness::Unknown => is_outdated(&status.server_version),
+            _ => false,
         });
         Ok(all)
     }

@@ -289,11 +289,13 @@ impl Link {
         let socket = wire.copy_socket().doing("keep a socket")?;
         let local = local.clone();
         let id = self.address.id.clone();
-        let is_second_time = self.has_upgraded;
+        if self.has_upgraded {
+            local.note_fall_back(&id);
+        }
         self.has_upgraded = true;
         self.monitor.expect_new_server(Instant::now());
         self.state = State::Opening(Box::pin(async move {
-            if is_second_time {
+            if local.has_fallen_back(&id) {
                 return Err(repair::explain_fall_back(&local.dir.folder(&id)));
             }
             repair::upgrade(local.dir.folder(&id), &local.binary, socket).await?;

@@ -6,10 +6,12 @@ pub mod start;
 pub mod stop;
 pub mod systemd;
 
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -40,16 +42,31 @@ pub enum Endpoint {
     Archive(Box<Archive>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Local {
     pub dir: StateDir,
     pub binary: PathBuf,
+    /// The outdated sessions whose keepers have fallen back from `binary`. Each further try would
+    /// end the working server again.
+    fell_back: Mutex<HashSet<SessionId>>,
 }
 
 impl Local {
     pub fn new(dir: StateDir) -> Local {
         let binary = std::env::var_os(BINARY_VARIABLE).unwrap_or_else(|| "ptyhost".into());
-        Local { dir, binary: binary.into() }
+        Local { dir, binary: binary.into(), fell_back: Mutex::default() }
+    }
+
+    pub fn with_binary(&self, binary: PathBuf) -> Local {
+        Local { binary, ..Local::new(self.dir.clone()) }
+    }
+
+    pub fn note_fall_back(&self, id: &SessionId) {
+        self.fell_back.lock().expect("nothing panics with the lock").insert(id.clone());
+    }
+
+    pub fn has_fallen_back(&self, id: &SessionId) -> bool {
+        self.fell_back.lock().expect("nothing panics with the lock").contains(id)
     }
 
     pub async fn find(&self, name_or_id: &str) -> Result<SessionId> {

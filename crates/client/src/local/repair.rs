@@ -23,6 +23,11 @@ const CHECK: Duration = Duration::from_millis(1);
 /// The first release whose servers this client can talk to.
 const FIRST_WITH_GREETING: Version = Version::new(0, 2, 0);
 
+/// Whether a server of this version has to be replaced before this client can talk to it.
+pub fn is_outdated(version: &str) -> bool {
+    Version::parse(version).is_ok_and(|version| version < FIRST_WITH_GREETING)
+}
+
 /// Asks for another server of the build that the session has.
 pub async fn request(folder: &Folder) -> Result<()> {
     let folder = folder.clone();

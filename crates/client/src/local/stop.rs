@@ -52,6 +52,7 @@ pub async fn remove(folder: Folder) -> Result<()> {
 pub fn stop_without_server(folder: &Folder, request: StopRequest, host: Host) -> Result<()> {
     let Some((record, _)) = folder.salvage_record() else { return Ok(()) };
     let order = StopOrder::asked_by(process::sender(process::own_pid()), request);
+    order.check()?;
     if !order.applies_to(&record)? {
         return Ok(());
     }

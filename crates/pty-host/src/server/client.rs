@@ -9,7 +9,7 @@ use ptyhost_system::{Moment, Port, os};
 
 use super::claims::HeldClaim;
 use super::feeds::{Reader, Viewer, Waiter, Watcher};
-use super::peer::{Peer, Typing};
+use super::peer::Peer;
 use crate::session::Session;
 use crate::turn::Turn;
 
@@ -133,10 +133,6 @@ impl Client {
         !matches!(self.feed, Feed::None)
             || self.claim.is_some()
             || matches!(self.awaiting, Some(Awaiting::Wait(_) | Awaiting::Script(_)))
-    }
-
-    pub fn has_queued_input(&self) -> bool {
-        matches!(self.peer.typing(), Some(Typing::Bytes(_)))
     }
 
     /// Whether it still expects something of this server.

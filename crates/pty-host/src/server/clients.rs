@@ -40,7 +40,7 @@ impl Clients {
     }
 
     pub fn has_queued_input(&self) -> bool {
-        self.connected.iter().any(Client::has_queued_input)
+        self.connected.iter().any(|client| client.peer.has_queued_input())
     }
 
     pub fn facts(&self) -> ClientFacts {
@@ -76,6 +76,10 @@ impl Clients {
 
     pub fn is_any_owed(&self) -> bool {
         self.connected.iter().any(|client| !client.gone && client.is_owed())
+    }
+
+    pub fn is_any_awaiting_stop(&self) -> bool {
+        self.connected.iter().any(|client| matches!(client.awaiting, Some(Awaiting::Stop)))
     }
 
     /// Whether the host of a session that is over has to stay for a claim.

@@ -51,7 +51,7 @@ impl Keyboard {
             if index == asker {
                 client.peer.acknowledge();
                 client.peer.drop_typing();
-            } else if !client.has_queued_input() {
+            } else if !client.peer.has_queued_input() {
                 continue;
             } else if client.viewer().is_some() {
                 // More of its input is on its way, and must not arrive without its start. So it is
@@ -116,6 +116,10 @@ impl Keyboard {
             }
             Some(&Typing::End { close }) => {
                 if close {
+                    // The pipe of a script shell is the host's own way to it.
+                    if session.record().kind == Kind::ScriptShell {
+                        require_input(session)?;
+                    }
                     let closed = ready!(self.close(session, turn));
                     closed.map_err(|error| Error::failed("end the program's input", error))?;
                 }

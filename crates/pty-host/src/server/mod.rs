@@ -191,7 +191,8 @@ impl Server {
             return false;
         }
         let since = *self.over_since.get_or_insert(turn.now);
-        if self.clients.keep_the_host(turn.now) {
+        // A stop ends the claims that kept the host, and is answered in the turn after.
+        if self.clients.keep_the_host(turn.now) || self.clients.is_any_awaiting_stop() {
             return false;
         }
         let state = self.session.state();

@@ -176,8 +176,13 @@ impl Peer {
         self.typing.front()
     }
 
-    /// The first `bytes` of that input were written, which the client is told. With none left, it
-    /// is finished; this returns whether it is.
+    /// Whether any bytes wait to be typed, also behind a [`Typing::Begin`].
+    pub fn has_queued_input(&self) -> bool {
+        self.typing.iter().any(|item| matches!(item, Typing::Bytes(_)))
+    }
+
+    /// The first `bytes` of [`Peer::typing`] were written, which the client is told. With none
+    /// left, it is finished; this returns whether it is.
     pub fn wrote(&mut self, bytes: usize) -> bool {
         let Some(Typing::Bytes(input)) = self.typing.front_mut() else { return false };
         input.data.advance(bytes);

@@ -423,6 +423,7 @@ impl Session {
         has_queued_input: bool,
         turn: &mut Turn,
     ) -> Poll<Result<(), Error>> {
+        order.check()?;
         if self.state.has_stop_under_way() {
             self.stopper.join(order.request.grace, &mut self.state, turn);
             return Poll::Ready(Ok(()));
@@ -487,9 +488,14 @@ impl Session {
                 self.rules.adopt(owner.as_ref(), by, &mut self.state)?
             }
             _ => {
-                let folder = self.state.folder().clone();
                 let edit = |state: &mut State| {
-                    folder.change_name_or_labels(&mut state.edit().record, change, by)
+                    // On a copy, so that a try that finds the name locked counts as no change.
+                    let mut record = state.record().clone();
+                    let made = state.folder().change_name_or_labels(&mut record, change, by)?;
+                    if made.is_some() {
+                        state.edit().record = record;
+                    }
+                    Ok(made)
                 };
                 let Some(happening) = self.state.transact(edit)? else { return Ok(None) };
                 happening

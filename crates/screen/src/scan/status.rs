@@ -35,6 +35,9 @@ pub enum ProgramState {
     Done,
     /// Failed and stopped.
     Error,
+    /// A state that a later release has saved.
+    #[serde(other)]
+    Unknown,
 }
 
 /// The latest report for one id.

@@ -25,11 +25,13 @@ impl StopOrder {
         StopOrder { cause: Cause::Killed, rule: None, by, request }
     }
 
+    /// Refuses a reason that cannot be recorded.
+    pub fn check(&self) -> Result<(), Error> {
+        check_text("reason", self.request.reason.as_deref().unwrap_or_default())
+    }
+
     /// Whether a session with this record can have anything for the order to stop.
     pub fn applies_to(&self, record: &Record) -> Result<bool, Error> {
-        if let Some(reason) = &self.request.reason {
-            check_text("reason", reason)?;
-        }
         if self.request.service && !record.service {
             return Err(Error::NotAService { session: record.id.clone() });
         }

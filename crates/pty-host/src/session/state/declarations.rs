@@ -16,12 +16,14 @@ pub struct Declarations {
     /// The latest `ptyhost report`.
     pub report: Option<(Declared, Option<String>)>,
     /// The records of OSC 7501.
-    #[serde(deserialize_with = "known_or_default")]
     pub tree: StatusTree,
     /// The foreground group when the program last spoke.
     pub group: Option<Pid>,
     /// Whom the report speaks for.
     pub reporters: Speakers,
+    /// The same as release 0.1.0 saved it, until [`Declarations::migrate`].
+    #[serde(rename = "speakers", skip_serializing)]
+    reporter_pids: Vec<Pid>,
     /// Whom the records speak for.
     pub printers: Vec<ProcessImage>,
     /// Since when the printers have had the records, which an earlier program may have printed just
@@ -34,7 +36,7 @@ pub struct Declarations {
     pub prompt: Option<(PromptMark, Pid)>,
 }
 
-/// Drops a state or a mark that only a later build knows. That is safe, since idle needs evidence.
+/// Drops a mark that only a later build knows. That is safe, since idle needs evidence.
 fn known_or_default<'de, D, T>(input: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
@@ -53,7 +55,7 @@ pub struct Evidence {
 
 fn meaning(record: &StatusRecord) -> Declared {
     match record.state {
-        ProgramState::Working => Declared::Working,
+        ProgramState::Working | ProgramState::Unknown => Declared::Working,
         ProgramState::Blocked => Declared::Blocked,
         ProgramState::Idle | ProgramState::Done | ProgramState::Error => Declared::Idle,
     }
@@ -79,6 +81,13 @@ fn lapses(declared: Declared) -> bool {
 }
 
 impl Declarations {
+    /// Takes over what a server of release 0.1.0 knew of the latest report's sender.
+    pub fn migrate(&mut self) {
+        if !self.reporter_pids.is_empty() {
+            self.reporters = Speakers::of_ancestors(&std::mem::take(&mut self.reporter_pids));
+        }
+    }
+
     pub fn evidence(&self) -> Evidence {
         let mut work = Vec::new();
         if let Some((declared, text)) = &self.report {

@@ -59,6 +59,7 @@ impl State {
     /// Takes over from the keeper or the previous server, and names this process as the server.
     pub fn load(folder: Folder, file: File, page: Page) -> Result<State, Error> {
         let mut saved = Saved::load(&file, page).doing("read the saved state")?;
+        saved.live.declarations.migrate();
         saved.record.server = os::stat(process::own_pid()).map(|stat| stat.identity());
         saved.record.server_version = VERSION.to_owned();
         Ok(State {
@@ -112,7 +113,9 @@ impl State {
             && self.is_unsaved
             && let Ok(before) = Saved::load(&self.file, self.page)
         {
-            if let Some(name) = &before.record.name {
+            if let Some(name) = &before.record.name
+                && before.record.name != self.record().name
+            {
                 let _ = self.folder.rename(self.record().name.as_ref(), name);
             }
             self.saved = before;

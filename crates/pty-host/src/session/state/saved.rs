@@ -130,7 +130,7 @@ mod tests {
         later["live"]["stopped"] = json!({"cause": "novel", "discarded": [{"kind": "novel"}]});
         later["live"]["signs"]["report"] = json!(["novel", null]);
         later["live"]["signs"]["prompt"] = json!(["Novel", 7]);
-        later["live"]["signs"]["tree"] = json!("novel");
+        later["live"]["signs"]["tree"][0]["state"] = json!("novel");
 
         let Saved { record, live } = serde_json::from_value(later).unwrap();
         assert_eq!((record.kind, record.rules.lifetime), (Kind::Unknown, Lifetime::Unknown));
@@ -138,6 +138,8 @@ mod tests {
         let stopped = live.stopped.unwrap();
         assert_eq!((stopped.cause, stopped.discarded[0].kind), (Cause::Unknown, WorkKind::Unknown));
         let evidence = live.declarations.evidence();
-        assert_eq!((evidence.work[0].kind, evidence.says_idle), (WorkKind::DeclaredWorking, false));
+        let kinds: Vec<_> = evidence.work.iter().map(|work| work.kind).collect();
+        assert_eq!(kinds, [WorkKind::DeclaredWorking; 2]);
+        assert!(!evidence.says_idle);
     }
 }

@@ -81,6 +81,13 @@ impl Speakers {
         }
     }
 
+    /// For a report of which only the sender's ancestors are known.
+    pub fn of_ancestors(pids: &[Pid]) -> Speakers {
+        let living = pids.iter().filter_map(|&pid| process::living(pid));
+        let ancestors = living.map(|stat| ProcessImage::of(&stat)).collect();
+        Speakers { ancestors, ..Speakers::default() }
+    }
+
     /// When a hook would have ended, and [`Speakers::settle`] is due.
     pub fn settles_at(&self) -> Option<Moment> {
         self.unsettled.as_ref().map(|(_, at)| *at)

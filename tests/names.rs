@@ -74,7 +74,7 @@ fn a_rename_moves_the_name_and_takes_none_in_use() {
 #[test]
 fn a_refused_rename_does_not_take_a_name_back_from_a_newer_session() {
     let world = World::new();
-    let older = world.start("web", "setsid sleep 9999 &");
+    let older = world.start("web", "trap '' HUP; sleep 9999 &");
     world.status_when("web", "it has ended", |status| status["state"] == "exited");
     let newer = world.start("web", "true");
     world.await_gone(&newer);

@@ -18,6 +18,7 @@ mod formats;
 mod frontend;
 mod growth;
 mod hygiene;
+mod integration;
 mod interrupts;
 mod library;
 mod liveness;

@@ -41,6 +41,9 @@ pub struct SessionOptions {
     /// Keep output, titles and reports off the disk
     #[arg(long)]
     no_record: bool,
+    /// Start bash, zsh or fish as it is, without the marks by which its commands are known
+    #[arg(long)]
+    no_integration: bool,
     /// Stop it this long after its start
     #[arg(long, value_name = "D", value_parser = parse::duration)]
     kill_after: Option<Duration>,
@@ -87,6 +90,7 @@ impl SessionOptions {
         spec.labels.extend(self.label);
         spec.log_limit = self.log_limit;
         spec.no_record |= self.no_record;
+        spec.no_integration |= self.no_integration;
         spec.rules.kill_after_ms = self.kill_after.map(Into::into);
         spec.rules.park_after_ms = self.park_after.map(Into::into);
         spec.rules.owner_grace_ms = self.owner_grace.unwrap_or_default().into();

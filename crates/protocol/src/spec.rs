@@ -51,6 +51,8 @@ pub struct Spec {
     pub log_limit: Option<u64>,
     /// Keep output in memory only.
     pub no_record: bool,
+    /// Start an interactive bash, zsh or fish as it is, with nothing that marks its commands.
+    pub no_integration: bool,
     /// Keep all output for a lossless reader that is about to connect.
     pub await_reader: bool,
     /// The process whose end stops the session.
@@ -224,6 +226,12 @@ impl Spec {
     /// Keeps output in memory only.
     pub fn no_record(mut self) -> Self {
         self.no_record = true;
+        self
+    }
+
+    /// Starts an interactive shell as it is, with nothing that marks its commands.
+    pub fn no_integration(mut self) -> Self {
+        self.no_integration = true;
         self
     }
 

@@ -12,12 +12,14 @@ use std::process::{Command, Stdio};
 use nix::fcntl::OFlag;
 use nix::sys::termios::{InputFlags, SetArg, tcgetattr, tcsetattr};
 use portable_pty::PtySize;
-use ptyhost_protocol::{AGENT_VARIABLE, Doing, Error, Kind, SESSION_VARIABLE, Size, Spec, Stdin};
+use ptyhost_protocol::*;
 use ptyhost_store::members::MARK_VARIABLE;
 use ptyhost_store::{DIR_VARIABLE, Folder};
 use ptyhost_system::os::{self, Detachment};
+use ptyhost_system::random_bits;
 
-use crate::session::{Saved, dialect};
+use super::integration;
+use crate::session::{Live, dialect};
 use crate::shared::descriptors::file;
 
 /// Both ends of everything between the host and the program. The host's are described at
@@ -130,10 +132,15 @@ impl Wiring {
     }
 }
 
-/// A variable as the program would get it from its creator.
+/// A variable of the creator's, after these changes.
+fn lookup(changes: &[(OsString, Option<OsString>)], name: &str) -> Option<OsString> {
+    let changed = changes.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
+    changed.unwrap_or_else(|| std::env::var_os(name))
+}
+
+/// A variable as the program would get it from its creator, unless it is empty.
 fn chosen(spec: &Spec, name: &str) -> Option<OsString> {
-    let set = spec.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
-    set.unwrap_or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
+    lookup(&spec.env, name).filter(|value| !value.is_empty())
 }
 
 /// The program and its arguments.
@@ -166,7 +173,8 @@ pub fn link_agent(folder: &Folder, spec: &Spec) -> Option<OsString> {
 pub fn variables(
     folder: &Folder,
     spec: &Spec,
-    saved: &Saved,
+    record: &Record,
+    live: &Live,
     cwd: &Path,
 ) -> Vec<(OsString, Option<OsString>)> {
     let mut changes: Vec<(&str, Option<&OsStr>)> = Vec::new();
@@ -186,19 +194,22 @@ pub fn variables(
     if spec.cwd.is_some() {
         changes.push(("PWD", Some(cwd.as_os_str())));
     }
-    if saved.live.agent.is_some() {
+    if live.agent.is_some() {
         changes.push((AGENT_VARIABLE, Some(agent.as_os_str())));
     }
     changes.push((DIR_VARIABLE, Some(folder.dir().path().as_os_str())));
     changes.push((SESSION_VARIABLE, Some(folder.id().as_str().as_ref())));
-    changes.push((MARK_VARIABLE, saved.record.mark.as_deref().map(OsStr::new)));
+    changes.push((MARK_VARIABLE, record.mark.as_deref().map(OsStr::new)));
     let own = changes.into_iter().map(|(key, value)| (key.into(), value.map(OsString::from)));
     own.chain(spec.env.iter().cloned()).collect()
 }
 
 /// A program that is ready to be exec'd.
 pub struct ProgramCommand {
-    command: Command,
+    line: Vec<OsString>,
+    /// The changes to the creator's environment, in order.
+    variables: Vec<(OsString, Option<OsString>)>,
+    stdio: [Stdio; 3],
     detachment: Detachment,
 }
 
@@ -208,18 +219,20 @@ impl ProgramCommand {
         variables: Vec<(OsString, Option<OsString>)>,
         ends: Ends,
     ) -> ProgramCommand {
-        let mut command = Command::new(&line[0]);
-        let [stdin, stdout, stderr] = ends.stdio;
-        command.args(&line[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
-        for (key, value) in variables {
-            match value {
-                Some(value) => command.env(key, value),
-                None => command.env_remove(key),
-            };
-        }
         let detachment =
             Detachment { terminal: ends.terminal, extra: ends.extra, ..Detachment::default() };
-        ProgramCommand { command, detachment }
+        ProgramCommand { line, variables, stdio: ends.stdio, detachment }
+    }
+
+    /// Has it mark its commands, if it is an interactive shell, and gives the key in those marks.
+    pub fn integrate(&mut self, folder: &Folder) -> Option<String> {
+        let key = format!("{:016x}", random_bits());
+        let variable = |name: &str| lookup(&self.variables, name);
+        let launch = integration::prepare(&self.line, &variable, &key, folder)?;
+        self.line = launch.line;
+        self.variables.extend(launch.variables);
+        self.detachment.extra.extend(launch.descriptors);
+        Some(key)
     }
 
     /// Gives it its creator's umask, limits and descriptors.
@@ -234,13 +247,22 @@ impl ProgramCommand {
     /// # Safety
     ///
     /// As for [`Detachment::apply`].
-    pub unsafe fn exec(mut self) -> Error {
+    pub unsafe fn exec(self) -> Error {
+        let program = &self.line[0];
+        let mut command = Command::new(program);
+        let [stdin, stdout, stderr] = self.stdio;
+        command.args(&self.line[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
+        for (key, value) in self.variables {
+            match value {
+                Some(value) => command.env(key, value),
+                None => command.env_remove(key),
+            };
+        }
         // SAFETY: the caller's promise.
-        let error = match unsafe { self.detachment.apply(&mut self.command) } {
-            Ok(()) => self.command.exec(),
+        let error = match unsafe { self.detachment.apply(&mut command) } {
+            Ok(()) => command.exec(),
             Err(error) => error,
         };
-        let program = self.command.get_program();
         let exists = program.as_encoded_bytes().contains(&b'/') && Path::new(program).exists();
         Error::cannot_run(program, exists, error)
     }

@@ -2,6 +2,7 @@
 //! or freeze either of the two with its first instruction.
 
 mod command;
+mod integration;
 mod launcher;
 mod parent;
 
@@ -216,7 +217,7 @@ fn open_session(
     let written = folder.write_record(&record, false);
     written.doing(format_args!("write {}", folder.record_path().display()))?;
     let listeners = os::listeners().unwrap_or_default();
-    let live = Live {
+    let mut live = Live {
         started: Moment::now(),
         no_record: spec.no_record,
         agent: command::link_agent(folder, spec),
@@ -225,10 +226,13 @@ fn open_session(
         earlier_listeners: listeners.iter().map(|listener| listener.socket).collect(),
         ..Live::default()
     };
-    let saved = Saved { record, live };
-    saved.store(&descriptors.saved, page).doing("write to shared memory")?;
-    let variables = command::variables(folder, spec, &saved, cwd);
-    Ok((descriptors, page, file(notes), ProgramCommand::new(command, variables, wiring.program)))
+    let variables = command::variables(folder, spec, &record, &live, cwd);
+    let mut program = ProgramCommand::new(command, variables, wiring.program);
+    if spec.kind == Kind::Terminal && !spec.no_integration {
+        live.integration_key = program.integrate(folder);
+    }
+    Saved { record, live }.store(&descriptors.saved, page).doing("write to shared memory")?;
+    Ok((descriptors, page, file(notes), program))
 }
 
 /// The first server sees the start through, since the keeper is the one that the program knows.

@@ -48,6 +48,8 @@ pub struct Live {
     pub suspension: Option<Suspension>,
     /// The program's stdin, if that may be a pipe.
     pub stdin: Option<FileId>,
+    /// The secret in the marks of a shell that was started with integration.
+    pub integration_key: Option<String>,
 }
 
 /// The suspend key was typed where no shell would resume the job.

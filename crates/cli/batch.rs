@@ -41,7 +41,7 @@ pub fn report_all<T: serde::Serialize>(
     let code = results
         .iter()
         .find_map(|result| result.as_ref().err())
-        .map_or(0, |error| exit_code::for_error(error.code(), false));
+        .map_or(0, |error| exit_code::for_error(error, false));
     if json {
         let item = |result| match result {
             Ok(value) => serde_json::json!(value),

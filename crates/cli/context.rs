@@ -1,11 +1,16 @@
 //! What every verb is given, and the ways to find a session through it.
 
-use ptyhost_client::{Client, Error, ErrorCode, Known, Pid, Result, Session, owner_by_pid};
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use ptyhost_client::{
+    Client, Error, ErrorCode, Known, Pid, Result, Session, SessionId, owner_by_pid,
+};
 use ptyhost_protocol::SESSION_VARIABLE;
 
 use crate::exit_code::ExitCode;
 use crate::machines::Machine;
-use crate::output::print;
+use crate::output::print::{self, ErrorJson};
 
 /// What every verb is given.
 pub struct Context {
@@ -14,12 +19,31 @@ pub struct Context {
     /// Every machine that the command line names, or else this one alone.
     pub machines: Vec<Machine>,
     pub json: bool,
+    pub names: TypedNames,
+}
+
+/// The sessions that the command line has named, so that a message can call them the same.
+#[derive(Clone, Default)]
+pub struct TypedNames(Rc<RefCell<Vec<(SessionId, String)>>>);
+
+impl TypedNames {
+    pub fn explain(&self, error: &Error) -> ErrorJson {
+        ErrorJson::new(error, &self.0.borrow())
+    }
+
+    /// What the command line calls this session, else its id.
+    pub fn of(&self, id: &SessionId) -> String {
+        let names = self.0.borrow();
+        names.iter().find(|(named, _)| named == id).map_or(id.to_string(), |(_, name)| name.clone())
+    }
 }
 
 impl Context {
     /// The session with this name or id.
     pub async fn find(&self, session: &str) -> Result<Session> {
-        self.client.find(session).await
+        let found = self.client.find(session).await?;
+        self.names.0.borrow_mut().push((found.id().clone(), session.trim().to_owned()));
+        Ok(found)
     }
 
     /// The session named, else the one that this command runs in.

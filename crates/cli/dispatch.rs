@@ -4,13 +4,13 @@ use clap::CommandFactory;
 use ptyhost_client::{BINARY_VARIABLE, Client, Error, Result, Route, serve_bridge};
 
 use crate::commands::{doctor, remove, reset};
-use crate::context::Context;
+use crate::context::{Context, TypedNames};
 use crate::exit_code::ExitCode;
 use crate::machines::Machine;
 use crate::output::print;
 use crate::verbs::{Cli, Verb};
 
-pub async fn run(cli: Cli) -> Result<ExitCode> {
+pub async fn run(cli: Cli, names: TypedNames) -> Result<ExitCode> {
     let routes = cli.on.into_iter().map(Route::Ssh).chain(cli.via.into_iter().map(Route::Command));
     let mut machines: Vec<Machine> = routes.map(remote_machine).collect();
     if machines.len() > 1 && !matches!(cli.verb, Verb::Ls(_) | Verb::Top(_)) {
@@ -34,7 +34,7 @@ pub async fn run(cli: Cli) -> Result<ExitCode> {
     if machines.is_empty() {
         machines.push(Machine { name: None, client: local_client()? });
     }
-    let context = &Context { client: machines[0].client.clone(), machines, json: cli.json };
+    let context = &Context { client: machines[0].client.clone(), machines, json: cli.json, names };
     match verb {
         Verb::New(new) => new.run(context).await,
         Verb::Run(run) => run.run(context).await,
@@ -46,6 +46,7 @@ pub async fn run(cli: Cli) -> Result<ExitCode> {
         Verb::Top(top) => top.run(context).await,
         Verb::Screen(screen) => screen.run(context).await,
         Verb::Logs(logs) => logs.run(context).await,
+        Verb::Commands(commands) => commands.run(context).await,
         Verb::Send(send) => send.run(context).await,
         Verb::Wait(wait) => wait.run(context).await,
         Verb::Events(events) => events.run(context).await,

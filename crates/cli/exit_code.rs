@@ -1,7 +1,7 @@
 //! The command's exit codes.
 
 use nix::sys::signal::Signal;
-use ptyhost_client::{ErrorCode, Exit};
+use ptyhost_client::{Error, ErrorCode, Exit};
 
 /// A command's exit code.
 pub type ExitCode = u8;
@@ -14,9 +14,10 @@ pub const OWN_FAILURE: ExitCode = 125;
 pub const BROKEN_PIPE: ExitCode = 141;
 
 /// The code for an error. `passes_on_job_code` is true of a verb that exits with its job's code.
-pub fn for_error(error: ErrorCode, passes_on_job_code: bool) -> ExitCode {
+pub fn for_error(error: &Error, passes_on_job_code: bool) -> ExitCode {
     use ErrorCode::*;
-    match error {
+    match error.code() {
+        _ if matches!(error, Error::OptionDiffers { .. }) => 4,
         Usage => 2,
         Busy => 4,
         TimedOut => TIMED_OUT,

@@ -22,6 +22,7 @@ use std::process;
 use clap::Parser;
 use ptyhost_client::Error;
 
+use crate::context::TypedNames;
 use crate::output::print;
 use crate::verbs::Cli;
 
@@ -46,13 +47,14 @@ fn main() -> process::ExitCode {
     };
     let json = cli.json;
     let passes_on_job_code = cli.verb.passes_on_job_code();
+    let names = TypedNames::default();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_io_events_per_tick(256)
         .build();
     let result =
         runtime.map_err(|error| Error::failed("start the runtime", error)).and_then(|runtime| {
-            let result = runtime.block_on(dispatch::run(cli));
+            let result = runtime.block_on(dispatch::run(cli, names.clone()));
             // A thread may be blocked on stdin, and would hold up the runtime's end.
             runtime.shutdown_background();
             result
@@ -60,8 +62,8 @@ fn main() -> process::ExitCode {
     let code = match result {
         Ok(code) => code,
         Err(error) => {
-            print::failure(&error, json);
-            exit_code::for_error(error.code(), passes_on_job_code)
+            print::failure(names.explain(&error), json);
+            exit_code::for_error(&error, passes_on_job_code)
         }
     };
     process::ExitCode::from(code)

@@ -1,7 +1,10 @@
 //! Reading stdin.
 
 use std::io::{self, BufRead, Read};
+use std::os::fd::AsFd;
+use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::sync::mpsc;
 
 /// How many items wait for the command to take them.
@@ -43,4 +46,11 @@ pub fn read_stdin(most: usize) -> ptyhost_client::Result<Vec<u8>> {
     let mut all = Vec::new();
     let read = io::stdin().take(most as u64 + 1).read_to_end(&mut all);
     read.map(|_| all).map_err(|error| ptyhost_client::Error::failed("read stdin", error))
+}
+
+/// Whether stdin has something to read, or has ended, within this time.
+pub fn stdin_is_ready(wait: Duration) -> bool {
+    let wait = PollTimeout::try_from(wait).unwrap_or(PollTimeout::MAX);
+    poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], wait)
+        .is_ok_and(|ready| ready > 0)
 }

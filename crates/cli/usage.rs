@@ -18,11 +18,11 @@ pub fn report(error: &clap::Error, words: &[OsString]) -> ExitCode {
         let message = error.to_string();
         let message =
             message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        print::failure(&code.because(message), true);
+        print::failure((&code.because(message)).into(), true);
     } else {
         let _ = error.print();
     }
-    exit_code::for_error(code, false)
+    exit_code::for_error(&code.because(""), false)
 }
 
 /// Whether a command line that does not parse comes from an agent's hook, run outside any session.

@@ -4,8 +4,8 @@
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    attach, change, declare, events, exec, kill, logs, ls, manual, remove, repair, run, screen,
-    send, signal, start, status, wait,
+    attach, change, declare, events, exec, history, kill, logs, ls, manual, remove, repair, run,
+    screen, send, signal, start, status, wait,
 };
 
 /// Terminals and background shells that outlive their clients.
@@ -46,13 +46,13 @@ macro_rules! example {
 #[command(defer = true)]
 pub enum Verb {
     /// Start a detached session, and print its id
-    #[command(after_help = example!("new work", "new web --park-after 30m -- npm run dev"))]
+    #[command(after_help = example!("new work", "new web --park-after 30m -- npm run dev", "new debug --like sh1 -- python3 -m pdb app.py"))]
     New(start::New),
     /// Run a job in a session, stream its output, and exit with its code
     #[command(after_help = example!("run --name build -- cargo build", "run --owner-name claude -- ./watch.sh"))]
     Run(run::Run),
     /// Run a script in a persistent shell, which is made on first use
-    #[command(after_help = example!("exec sh1 -- 'cd src && ls'", "exec sh1 --timeout 30s --id tests -- make test", "exec sh1 --cancel"))]
+    #[command(after_help = example!("exec sh1 -- 'cd src && ls'", "exec sh1 --timeout 30s --id tests -- make test", "exec sh1 --cancel", "exec sh2 --tty -- rm -i notes"))]
     Exec(exec::Exec),
     /// Start an ended session again, with its name, command, directory and labels
     #[command(after_help = example!("restart web"))]
@@ -75,11 +75,14 @@ pub enum Verb {
     /// Print a session's output as plain text
     #[command(after_help = example!("logs web --tail 20 -f", "logs web --from 4096 --json"))]
     Logs(logs::Logs),
-    /// Type into a session, and print the offset before the input
-    #[command(after_help = example!("send repl '6 * 7' --enter", "send web --key C-c"))]
+    /// List the commands that a terminal's shell has run, or a persistent shell's scripts
+    #[command(after_help = example!("commands work", "logs work --command last"))]
+    Commands(history::Commands),
+    /// Type into a session, and print the offset before the input or, with --wait, the response
+    #[command(after_help = example!("send repl '6 * 7' --enter --wait", "send web --key C-c"))]
     Send(send::Send),
     /// Wait for a session's end, or for the first of some conditions
-    #[command(after_help = example!("wait build", "wait web --for 'Listening on' --timeout 1m"))]
+    #[command(after_help = example!("wait build", "wait web --for 'Listening on' --timeout 1m", "wait lint test"))]
     Wait(wait::Wait),
     /// Print the event log of one session, or of all
     #[command(after_help = example!("events web", "events --all -f --from 1200 --json"))]

@@ -195,9 +195,8 @@ pub fn commands() -> Result<()> {
         )?;
     }
 
-    let pattern = |marker: &str| {
-        Pattern::new(marker).map(|pattern| Wait { pattern: Some(pattern), ..Wait::default() })
-    };
+    let pattern =
+        |marker: &str| Pattern::new(marker).map(|pattern| Wait::default().pattern(pattern));
     let figures = [
         match_delay(&mut small, "a", |marker| {
             ways.own.run(&["wait", "small", "--for", marker]).map(drop)

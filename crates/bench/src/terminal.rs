@@ -35,7 +35,7 @@ impl Terminal {
         }
         os::set_terminal_size(&pty.master, Size::DEFAULT, (0, 0))?;
         command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave);
-        let detachment = Detachment { terminal: true, umask: 0o077, ..Detachment::default() };
+        let detachment = Detachment { terminal: Some(0), umask: 0o077, ..Detachment::default() };
         // SAFETY: it has no extra descriptors to place.
         #[allow(unsafe_code)]
         unsafe { detachment.apply(&mut command) }?;

@@ -19,10 +19,10 @@ pub struct SessionOptions {
     pub size: Option<Size>,
     /// A background shell: no terminal, exact bytes, stdout and stderr in one stream
     #[arg(long)]
-    no_tty: bool,
+    pub no_tty: bool,
     /// Keep a background shell's stdin open for `send`; it is otherwise empty
     #[arg(long, requires = "no_tty")]
-    stdin: bool,
+    pub stdin: bool,
     /// The program's directory
     #[arg(long, value_name = "DIR")]
     cwd: Option<OsString>,
@@ -78,9 +78,11 @@ impl SessionOptions {
     pub fn apply(self, mut spec: Spec, context: &Context) -> Result<Spec> {
         let own_size =
             || terminal_size(std::io::stdin()).or_else(|| terminal_size(std::io::stderr()));
-        spec.size = self.size.or(spec.size).or_else(own_size);
+        // A persistent shell is shown on no terminal, so this one's size means nothing to it.
+        spec.size =
+            self.size.or(spec.size).or_else(|| own_size().filter(|_| !spec.kind.runs_scripts()));
         let drops_terminal = self.no_tty && spec.kind == Kind::Terminal;
-        let opens_stdin = self.stdin && spec.kind != Kind::ScriptShell;
+        let opens_stdin = self.stdin && !spec.kind.runs_scripts();
         if drops_terminal || opens_stdin {
             spec.kind = Kind::Background(if self.stdin { Stdin::Pipe } else { Stdin::Null });
         }

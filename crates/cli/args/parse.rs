@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ptyhost_client::{Offset, Pid, Size};
+use ptyhost_client::{Offset, Pid, ReadFrom, Size};
 
 type Parsed<T> = Result<T, String>;
 
@@ -37,6 +37,29 @@ pub fn offset(text: &str) -> Parsed<Offset> {
         .parse()
         .map(Offset)
         .map_err(|_| format!("{text:?} is not an offset, which is a number of bytes"))
+}
+
+/// An offset, or `now`.
+pub fn place(text: &str) -> Parsed<ReadFrom> {
+    if text.trim().eq_ignore_ascii_case("now") {
+        return Ok(ReadFrom::Last(0));
+    }
+    offset(text).map(ReadFrom::Offset).map_err(|error| format!("{error}, or `now`"))
+}
+
+/// A command's number, or `None` for the last.
+#[derive(Clone, Copy)]
+pub struct CommandNumber(pub Option<u64>);
+
+pub fn command_number(text: &str) -> Parsed<CommandNumber> {
+    if text.trim().eq_ignore_ascii_case("last") {
+        return Ok(CommandNumber(None));
+    }
+    let number = text
+        .trim()
+        .parse()
+        .map_err(|_| format!("{text:?} is not a command's number, or `last`"))?;
+    Ok(CommandNumber(Some(number)))
 }
 
 pub fn pid(text: &str) -> Parsed<Pid> {

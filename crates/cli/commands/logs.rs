@@ -4,7 +4,7 @@ use clap::Args;
 
 use ptyhost_client::{LogOptions, LogPiece, Offset, Result};
 
-use crate::args::parse;
+use crate::args::parse::{self, CommandNumber};
 use crate::context::Context;
 use crate::exit_code::ExitCode;
 use crate::output::print;
@@ -25,6 +25,9 @@ pub struct Logs {
     /// Stop after this much raw output
     #[arg(long, value_name = "SIZE", value_parser = parse::bytes)]
     max_bytes: Option<u64>,
+    /// Only the output of the command with this number, or of the `last`
+    #[arg(long, value_name = "N", value_parser = parse::command_number, conflicts_with = "follow")]
+    command: Option<CommandNumber>,
     /// Print the exact bytes
     #[arg(long)]
     raw: bool,
@@ -32,9 +35,13 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
-        let Logs { session, follow, tail, from, max_bytes, raw } = self;
-        let options = LogOptions { from, tail, max_bytes, follow, raw };
-        let mut logs = context.find(&session).await?.logs(options).await?;
+        let Logs { session, follow, tail, from, max_bytes, command, raw } = self;
+        let session = context.find(&session).await?;
+        let mut options = LogOptions { from, to: None, tail, max_bytes, follow, raw };
+        if let Some(CommandNumber(number)) = command {
+            options = options.command(&session.command(number).await?);
+        }
+        let mut logs = session.logs(options).await?;
         if !context.json {
             while let Some(piece) = logs.next().await? {
                 match piece {

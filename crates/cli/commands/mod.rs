@@ -6,6 +6,7 @@ pub mod declare;
 pub mod doctor;
 pub mod events;
 pub mod exec;
+pub mod history;
 pub mod kill;
 pub mod logs;
 pub mod ls;

@@ -85,7 +85,7 @@ impl Run {
             let signal = tokio::select! {
                 ended = &mut job => match ended {
                     Ok(OutputEnd { exit, has_gap }) => {
-                        explain_end(&session, exit.as_deref());
+                        explain_end(session.id(), exit.as_deref());
                         return Ok(exit_code::after_gaps(exit_code::for_job(exit.as_deref()), has_gap));
                     }
                     Err(EarlyExit::Failed(error)) => return Err(error.code().because(with_job_note(error.to_string()))),

@@ -18,6 +18,9 @@ pub struct New {
     /// If a running session has the name, print its id instead of failing
     #[arg(long, requires = "name")]
     if_absent: bool,
+    /// Start it with the directory and the exported variables of this shell of `exec`
+    #[arg(long, value_name = "SHELL")]
+    like: Option<String>,
     /// The program and its arguments [default: your shell]
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -37,7 +40,11 @@ impl New {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let spec =
             Spec { name: self.name, if_absent: self.if_absent, ..Spec::terminal(self.command) };
-        start(self.options.apply(spec, context)?, context).await
+        let mut spec = self.options.apply(spec, context)?;
+        if let Some(shell) = self.like {
+            spec = spec.like(context.find(&shell).await?.environment().await?);
+        }
+        start(spec, context).await
     }
 }
 

@@ -1,10 +1,13 @@
 //! `mcp`: the client library's calls as tools of the Model Context Protocol, on stdio.
 //!
-//! The MCP server holds no state. A cancelled call's future is only dropped, which stops no job.
+//! A cancelled call's future is only dropped, which stops no job.
 
 mod change;
+mod exec;
+mod given;
 mod observe;
 mod reply;
+mod step;
 mod tool;
 mod transport;
 mod values;
@@ -17,8 +20,9 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use self::given::Given;
 use self::reply::Reply;
 use self::tool::{Tool, ToolContext};
 use crate::args::options::SessionOptions;
@@ -29,10 +33,10 @@ use crate::output::print::ErrorJson;
 use crate::output::stdout::StdoutWriter;
 
 const INSTRUCTIONS: &str = "\
-Shells and terminals that outlive this server. Use exec for commands that finish by themselves. \
-Use start for servers and interactive programs, then send, wait, and logs or screen; wait replaces \
-every sleep. A timeout or a cancelled call never stops a job. Offsets count a session's raw output \
-bytes. A reply's `note` says what was left out and how to get it.";
+Shells and terminals that outlive this server. Use exec for commands that finish by themselves, with \
+tty if they ask questions. Use start for servers and interactive programs. send with wait types and \
+gives the response in one call; wait replaces every sleep. A timeout or a cancelled call never stops a \
+job. A reply's `note` says what was left out and how to get it.";
 
 #[derive(Args)]
 pub struct Mcp {
@@ -44,7 +48,12 @@ pub struct Mcp {
 impl Mcp {
     pub async fn run(self, context: &Context) -> Result<ExitCode> {
         let defaults = self.options.apply(Spec::default(), context)?;
-        let handler = Handler(ToolContext { client: context.client.clone(), defaults });
+        let handler = Handler(ToolContext {
+            client: context.client.clone(),
+            defaults,
+            directory: std::env::current_dir().ok(),
+            given: Given::default(),
+        });
         let stdout = StdoutWriter::open();
         let served = match handler.serve(transport::Stdio::open(&stdout)).await {
             Ok(service) => {
@@ -62,14 +71,30 @@ impl Mcp {
 fn describe<T: Tool>() -> rmcp::model::Tool {
     let mut schema = (*rmcp::handler::server::common::schema_for_type::<T>()).clone();
     schema.remove("title");
+    schema.remove("$schema");
+    let arguments = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for argument in arguments.into_iter().flat_map(|all| all.values_mut()) {
+        make_plain(argument);
+    }
     let about = schema.remove("description").unwrap_or_default();
     let about = about.as_str().unwrap_or_default().replace('\n', " ");
     rmcp::model::Tool::new(T::NAME, about, schema)
         .with_annotations(ToolAnnotations::new().read_only(T::READ_ONLY))
 }
 
+/// Leaves an argument one type and no format, since Cursor and Gemini refuse any other schema.
+fn make_plain(argument: &mut Value) {
+    let Value::Object(schema) = argument else { return };
+    schema.retain(|key, value| key != "format" && !value.is_null());
+    if let Some(Value::Array(types)) = schema.get("type")
+        && let Some(only) = types.iter().find(|name| *name != "null").cloned()
+    {
+        schema.insert("type".to_owned(), only);
+    }
+}
+
 async fn call<T: Tool>(arguments: JsonObject, context: &ToolContext) -> Result<Reply> {
-    let tool: T = serde_path_to_error::deserialize(serde_json::Value::Object(arguments))
+    let tool: T = serde_path_to_error::deserialize(Value::Object(arguments))
         .map_err(|error| Error::usage(format!("bad arguments for {}: {error}", T::NAME)))?;
     tool.call(context).await
 }
@@ -91,11 +116,12 @@ macro_rules! tools {
 }
 
 tools!(
-    change::Exec,
+    exec::Exec,
     change::Start,
-    change::Send,
-    observe::Wait,
+    step::Send,
+    step::Wait,
     observe::Logs,
+    observe::Commands,
     observe::Screen,
     observe::List,
     observe::Status,
@@ -125,14 +151,23 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let work = dispatch(&request.name, request.arguments.unwrap_or_default(), &self.0);
+        let arguments = request.arguments.unwrap_or_default();
+        let typed = ["session", "like"].map(|key| arguments.get(key)?.as_str().map(str::to_owned));
+        let work = dispatch(&request.name, arguments, &self.0);
         let cancelled =
             || Some(Err(ErrorCode::Failed.because("cannot finish: the call was cancelled")));
         match context.ct.run_until_cancelled(work).await.unwrap_or_else(cancelled) {
             Some(Ok(reply)) => Ok(CallToolResult::structured(reply.into()).into()),
             Some(Err(error)) => {
+                let mut names = Vec::new();
+                for name in typed.into_iter().flatten().filter(|_| error.code() != ErrorCode::Link)
+                {
+                    if let Ok(session) = self.0.find(&name).await {
+                        names.push((session.id().clone(), name));
+                    }
+                }
                 let reply = Reply::bounded(
-                    &json!({ "error": ErrorJson::from(&error) }),
+                    &json!({ "error": ErrorJson::new(&error, &names) }),
                     "the rest repeats the call",
                 );
                 Ok(CallToolResult::structured_error(reply.into()).into())

@@ -2,70 +2,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
 
-use ptyhost_client::{
-    Conditions, ListOptions, LogOptions, Offset, Pattern, Result, ScreenOptions, State, WaitReason,
-};
+use ptyhost_client::{ListOptions, LogOptions, Offset, Result, ScreenOptions, State};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::reply::{Reply, status_reply};
+use super::reply::{Reply, brief_command};
 use super::tool::{Tool, ToolContext};
-use super::values::{DurationArg, OutputLimit};
+use super::values::{CommandArg, OutputLimit};
 use crate::output::{listing, print};
 
-/// How many sessions one list holds, and how many columns of each one's command and detail.
+/// How many items one list holds, and how many columns of a session's command and detail.
 const LIST_PAGE: usize = 50;
 const LIST_COLUMNS: usize = 160;
-
-/// Wait until the first of some conditions holds; with none, until the program ends. Nothing is
-/// missed between a send and this. `reason` is match, input, idle, quiet, port, exit or timeout.
-/// A timeout never stops the job.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Wait {
-    /// The session's name or id.
-    session: String,
-    /// A regex that a line of the plain output matches. The unfinished line counts, and so does the echo of what was sent: anchor it with ^ and $.
-    #[serde(rename = "for")]
-    pattern: Option<String>,
-    /// The offset where `for` begins. Default: at the latest input, else the start.
-    from: Option<u64>,
-    /// The program has read all of its input and waits for more, as at a prompt.
-    #[serde(default)]
-    input: bool,
-    /// A shell is back at its prompt with no job running, or the program says that it is idle.
-    #[serde(default)]
-    idle: bool,
-    /// There has been no output or input for this long, such as "2s".
-    quiet: Option<DurationArg>,
-    /// This port accepts connections on loopback.
-    port: Option<NonZeroU16>,
-    /// Such as "500ms" or "2m". Default: 30s.
-    timeout: Option<DurationArg>,
-}
-
-impl Tool for Wait {
-    const NAME: &str = "wait";
-    const READ_ONLY: bool = true;
-
-    async fn call(self, context: &ToolContext) -> Result<Reply> {
-        let quiet = self.quiet.map(|time| time.0.into());
-        let port = self.port.map(Into::into);
-        let wait = ptyhost_client::Wait {
-            pattern: self.pattern.as_deref().map(Pattern::new).transpose()?,
-            from: self.from.map(Offset),
-            conditions: Conditions { idle: self.idle, input: self.input, quiet, port },
-            timeout: DurationArg::or_default(self.timeout),
-        };
-        let waited = context.find(&self.session).await?.wait(wait).await?;
-        let timed_out = waited.reason == WaitReason::Timeout;
-        Ok(Reply::bounded(&waited, "logs has the whole line, and status the whole exit")
-            .note(timed_out.then_some("the job goes on; screen and status show what it is doing")))
-    }
-}
 
 /// Read a session's output as plain text, without colours or a progress bar's earlier states.
 /// Pass a reply's `next` as `from` to get only what is new. It works after the session's end too.
@@ -78,6 +28,8 @@ pub struct Logs {
     from: Option<u64>,
     /// Only this many lines from the end.
     tail: Option<usize>,
+    /// Only the output of one command of a terminal's shell: its number, or "last".
+    command: Option<CommandArg>,
     /// Stop after this much. Default: 16384.
     max_bytes: Option<OutputLimit>,
 }
@@ -88,18 +40,16 @@ impl Tool for Logs {
 
     async fn call(self, context: &ToolContext) -> Result<Reply> {
         let session = context.find(&self.session).await?;
-        let from = self.from.map(Offset);
+        let mut options =
+            LogOptions { from: self.from.map(Offset), tail: self.tail, ..LogOptions::default() };
+        if let Some(CommandArg(number)) = self.command {
+            options = options.command(&session.command(number.0).await?);
+        }
         let most = OutputLimit::or_default(self.max_bytes);
         let mut bytes = most;
         // Text can be longer than its bytes: a cursor movement becomes spaces.
         let page = loop {
-            let options = LogOptions {
-                from,
-                tail: self.tail,
-                max_bytes: Some(bytes),
-                ..LogOptions::default()
-            };
-            let page = session.logs(options).await?.page().await?;
+            let page = session.logs(options.max_bytes(bytes)).await?.page().await?;
             if page.text.len() as u64 <= most || bytes <= 1 {
                 break page;
             }
@@ -112,6 +62,27 @@ impl Tool for Logs {
         Ok(Reply::new(&page)
             .note(page.gap.map(print::describe_gap))
             .note((left > 0).then_some(more)))
+    }
+}
+
+/// List the latest commands of a terminal's shell, with their codes. logs gives one's output.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    /// The session's name or id.
+    session: String,
+}
+
+impl Tool for Commands {
+    const NAME: &str = "commands";
+    const READ_ONLY: bool = true;
+
+    async fn call(self, context: &ToolContext) -> Result<Reply> {
+        let all = context.find(&self.session).await?.commands().await?;
+        let earlier = all.len().saturating_sub(LIST_PAGE);
+        let commands: Vec<_> = all[earlier..].iter().map(brief_command).collect();
+        let more = format!("{earlier} earlier ones were left out; `ptyhost commands` lists all");
+        Ok(Reply::new(&json!({ "commands": commands })).note((earlier > 0).then_some(more)))
     }
 }
 
@@ -218,6 +189,7 @@ impl Tool for Status {
     const READ_ONLY: bool = true;
 
     async fn call(self, context: &ToolContext) -> Result<Reply> {
-        Ok(status_reply(&context.find(&self.session).await?.status().await?))
+        let status = context.find(&self.session).await?.status().await?;
+        Ok(Reply::bounded(&status, &format!("`ptyhost status {} --json` has all of it", status.id)))
     }
 }

@@ -1,5 +1,6 @@
-//! What a tool answers: the command line's JSON, with a `note` on what it leaves out.
+//! What a tool answers: JSON, with a `note` on what it leaves out.
 
+use ptyhost_client::{CommandRecord, Exit};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -49,8 +50,31 @@ impl From<Reply> for Value {
     }
 }
 
-pub fn status_reply(status: &ptyhost_client::Status) -> Reply {
-    Reply::bounded(status, &format!("`ptyhost status {} --json` has all of it", status.id))
+/// An object without the fields that say nothing: each costs a model tokens.
+pub fn without_blanks(mut object: Value) -> Value {
+    if let Value::Object(fields) = &mut object {
+        fields.retain(|_, value| !(value.is_null() || *value == false || *value == json!([])));
+    }
+    object
+}
+
+pub fn brief_command(command: &CommandRecord) -> Value {
+    let CommandRecord { number, text, code, id, .. } = command;
+    let is_running = command.to.is_none();
+    without_blanks(
+        json!({ "number": number, "text": text, "id": id, "code": code, "running": is_running }),
+    )
+}
+
+/// How a session ended, with the names of what was cut short. Its status has the rest.
+pub fn brief_exit(exit: &Exit) -> Value {
+    let mut discarded: Vec<_> = exit.discarded.iter().map(|work| format!("{work:#}")).collect();
+    discarded.dedup();
+    discarded.truncate(MAX_ITEMS);
+    let Exit { cause, code, signal, reason, .. } = exit;
+    without_blanks(
+        json!({ "cause": cause, "code": code, "signal": signal, "reason": reason, "discarded": discarded }),
+    )
 }
 
 /// Adds the key of each value that it shortens to `cut`.

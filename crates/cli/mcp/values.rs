@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use ptyhost_client::ReadFrom;
 use rmcp::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::args::parse;
+use crate::args::parse::{self, CommandNumber};
 
 /// How long a call waits by default. It is less than MCP clients wait for a reply.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -58,6 +59,49 @@ impl TryFrom<Value> for OutputLimit {
     }
 }
 
+/// An offset, or `"now"`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct PlaceArg(pub ReadFrom);
+
+impl TryFrom<Value> for PlaceArg {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<PlaceArg, String> {
+        parse::place(&as_text(value)).map(PlaceArg)
+    }
+}
+
+/// A command's number, or `"last"`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct CommandArg(pub CommandNumber);
+
+impl TryFrom<Value> for CommandArg {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<CommandArg, String> {
+        parse::command_number(&as_text(value)).map(CommandArg)
+    }
+}
+
+/// A list of strings, or one alone.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Texts(pub Vec<String>);
+
+impl TryFrom<Value> for Texts {
+    type Error = serde_json::Error;
+
+    fn try_from(value: Value) -> Result<Texts, serde_json::Error> {
+        match value {
+            Value::Null => Ok(Texts::default()),
+            Value::String(text) => Ok(Texts(vec![text])),
+            list => serde_json::from_value(list).map(Texts),
+        }
+    }
+}
+
 fn as_text(value: Value) -> String {
     match value {
         Value::String(text) => text,
@@ -65,7 +109,7 @@ fn as_text(value: Value) -> String {
     }
 }
 
-/// Gives a type a schema with one JSON type, though it accepts both strings and numbers: some
+/// Gives a type a schema with one JSON type, though it accepts more: some
 /// clients refuse a schema with a choice of types.
 macro_rules! schema {
     ($name:ident, $schema:tt) => {
@@ -86,6 +130,9 @@ macro_rules! schema {
 }
 
 schema!(DurationArg, { "type": "string" });
+schema!(PlaceArg, { "type": "string" });
+schema!(CommandArg, { "type": "string" });
+schema!(Texts, { "type": "array", "items": { "type": "string" } });
 schema!(OutputLimit, { "type": "integer", "minimum": 0, "maximum": MAX_OUTPUT });
 
 /// Turns a parser's failure into a usage error that names the argument.

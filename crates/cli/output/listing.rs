@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use ptyhost_client::{
-    AttentionKind, Liveness, Millis, Pid, Recording, State, Status, Timestamp, Work, WorkKind,
+    AttentionKind, CommandRecord, Liveness, Millis, Pid, Recording, State, Status, Timestamp, Work,
+    WorkKind,
 };
 use ptyhost_protocol::{describe_all, describe_work};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -89,16 +90,30 @@ fn evidence(status: &Status) -> String {
     describe_all(&words)
 }
 
-/// A command as one could type it.
+/// A session's command as one could type it.
 pub fn command_line(status: &Status) -> String {
+    let shown = if status.script_shell { 1 } else { usize::MAX };
+    join_words(status.command.iter().take(shown))
+}
+
+/// A line that gives a shell these words.
+pub fn join_words<'a>(words: impl IntoIterator<Item = &'a String>) -> String {
     let is_plain = |word: &str| {
         !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=,+@%".contains(c))
     };
     let quote = |word: &String| {
         if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
-    let shown = if status.script_shell { 1 } else { usize::MAX };
-    status.command.iter().take(shown).map(quote).collect::<Vec<_>>().join(" ")
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+/// What a command was, as far as that is known.
+pub fn command_text(command: &CommandRecord) -> String {
+    match (&command.text, &command.id) {
+        (Some(text), _) => text.clone(),
+        (None, Some(id)) => format!("(script {id})"),
+        (None, None) => "(not known)".to_owned(),
+    }
 }
 
 /// The text, escaped and cut to this many columns.
@@ -249,6 +264,19 @@ pub fn status_rows(status: &Status) -> Vec<Vec<String>> {
 
     add("command", command_line(status));
     add("directory", status.cwd.clone());
+    if let Some(now) = status.current_dir.as_ref().filter(|now| **now != status.cwd) {
+        add("now in", now.clone());
+    }
+    if let Some(job) = status.foreground.as_ref().filter(|job| Some(job.pid) != status.pid) {
+        add("foreground", join_words(&job.argv));
+    }
+    if let Some(last) = &status.last_command {
+        let code = last.code.map(|code| format!(" (code {code})")).unwrap_or_default();
+        add("last command", command_text(last) + &code);
+    }
+    if !status.ports.is_empty() {
+        add("ports", describe_all(&status.ports));
+    }
     if let Some(title) = &status.title {
         add("title", title.clone());
     }

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use ptyhost_client::{Error, ErrorCode, Gap, Result};
+use ptyhost_client::{Error, ErrorCode, Gap, Result, SessionId};
 use serde::Serialize;
 use serde_json::json;
 
@@ -82,21 +82,24 @@ pub struct ErrorJson {
     message: String,
 }
 
-impl From<&Error> for ErrorJson {
-    fn from(error: &Error) -> ErrorJson {
-        ErrorJson { code: error.code(), message: error.to_string() }
+impl ErrorJson {
+    /// `names` are the sessions that the caller has named, each with the name that it used.
+    pub fn new(error: &Error, names: &[(SessionId, String)]) -> ErrorJson {
+        ErrorJson { code: error.code(), message: error.explain(names) }
     }
 }
 
-pub fn failure(error: &Error, as_json: bool) {
-    if as_json {
-        let written =
-            write_all(io::stdout(), &json_line(&json!({ "error": ErrorJson::from(error) })));
-        if written.is_ok() {
-            return;
-        }
+impl From<&Error> for ErrorJson {
+    fn from(error: &Error) -> ErrorJson {
+        ErrorJson::new(error, &[])
     }
-    note(error);
+}
+
+pub fn failure(error: ErrorJson, as_json: bool) {
+    if as_json && write_all(io::stdout(), &json_line(&json!({ "error": error }))).is_ok() {
+        return;
+    }
+    note(error.message);
 }
 
 /// Whether a terminal would act on the character, or the character would break or reorder a line.

@@ -104,7 +104,8 @@ impl Client {
     }
 
     /// Gives a script to the persistent shell with this name or id, which is made if none is
-    /// running. Directory, variables and functions carry over from script to script.
+    /// running. Directory, variables and functions carry over from script to script, also from one
+    /// that exits.
     pub async fn exec(&self, shell: &str, exec: Exec) -> Result<Execution> {
         exec::submit(&self.0, shell, exec).await
     }

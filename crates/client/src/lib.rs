@@ -9,9 +9,8 @@
 //! # async fn example() -> ptyhost_client::Result<()> {
 //! let client = Client::local()?;
 //! let session = client.start(Spec::terminal(["python3"])).await?;
-//! session.send(Typed::line("6 * 7")).await?;
-//! session.wait(Wait::matching("^42$")?).await?;
-//! println!("{}", session.screen(Default::default()).await?.text);
+//! let response = session.send_and_wait(Typed::line("6 * 7"), Wait::default()).await?;
+//! println!("{}", response.waited.text.unwrap_or_default());
 //! # Ok(())
 //! # }
 //! ```
@@ -62,13 +61,13 @@ mod wire;
 
 pub use bytes::Bytes;
 pub use ptyhost_protocol::{
-    Activity, Attention, AttentionKind, Cause, Conditions, Coverage, Cursor, Declared, Entry,
-    Error, ErrorCode, Exit, Extent, Gap, Happening, HistoryOptions, HoldId, Identity, InputModes,
-    Kind, Known, Labels, Lifetime, ListOptions, Liveness, LogCursor, MAX_SCRIPT, Millis, Name,
-    Offset, Output, Peril, Pid, Process, ReadFrom, ReadOptions, ReadUntil, Recording, Repaint, Rgb,
-    Rule, Rules, ScreenOptions, Script, ScriptId, ScriptState, Sender, SessionId, Size, Source,
-    Spec, Started, State, Status, Stdin, StopRequest, Summary, Theme, Timestamp, ViewOptions,
-    Viewer, WaitReason, Work, WorkKind,
+    Activity, Attention, AttentionKind, Cause, CommandRecord, Conditions, Coverage, Cursor,
+    Declared, Entry, Environment, Error, ErrorCode, Exit, Extent, Foreground, Gap, Happening,
+    HistoryOptions, HoldId, Identity, InputModes, Kind, Known, Labels, Lifetime, ListOptions,
+    Liveness, LogCursor, Lost, MAX_SCRIPT, Millis, Name, Offset, Output, Peril, Pid, Process,
+    ReadFrom, ReadOptions, ReadUntil, Recording, Repaint, Rgb, Rule, Rules, ScreenOptions, Script,
+    ScriptId, ScriptState, Sender, SessionId, Size, Source, Spec, Started, State, Status, Stdin,
+    StopRequest, Summary, Theme, Timestamp, ViewOptions, Viewer, WaitReason, Work, WorkKind,
 };
 pub use ptyhost_screen::Key;
 
@@ -76,7 +75,7 @@ pub use self::calls::owner::{owner_by_name, owner_by_pid};
 pub use self::calls::requests::Screen;
 pub use self::calls::send::{MAX_SEND, Typed, can_resend};
 pub use self::calls::start::StartedStatus;
-pub use self::calls::wait::{Pattern, Wait, Waited};
+pub use self::calls::wait::{DEFAULT_TEXT, Pattern, Response, Wait, Waited};
 pub use self::client::Client;
 pub use self::exec::Exec;
 pub use self::exec::execution::Execution;

@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::calls::{start, stop};
 use crate::client::Client;
+use crate::exec::resolve_directory;
 use crate::link::liveness::Deadlines;
 use crate::link::{Link, LinkEvent};
 use crate::streams::fleet::FleetEvent;
@@ -143,7 +144,7 @@ impl FarEnd {
                 });
                 *job = Job::Call { answers, _task: task };
             }
-            (request, Job::Session(link)) => drop(link.send(with_own_agent(request))),
+            (request, Job::Session(link)) => drop(link.send(localised(request))),
             // The request was on its way when the session's connection closed.
             _ => {}
         }
@@ -172,8 +173,12 @@ impl FarEnd {
     }
 }
 
-/// The near end's agent is reached here through this login's own socket, if ssh forwards it.
-fn with_own_agent(mut request: Request) -> Request {
+/// The near end's agent is reached here through this login's own socket, if ssh forwards it. A
+/// relative directory is one under this login's, as it is for a new session.
+fn localised(mut request: Request) -> Request {
+    if let Request::Exec(exec) = &mut request {
+        resolve_directory(exec);
+    }
     if let Request::View(ViewOptions { agent, .. }) | Request::Claim(Some(Claim { agent, .. })) =
         &mut request
     {

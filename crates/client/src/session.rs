@@ -4,15 +4,16 @@ use std::path::Path;
 use std::time::Duration;
 
 use ptyhost_protocol::{
-    Change, Claimed, Declared, Hold, HoldId, Known, Millis, Name, Offset, Peril, Pid, ReadOptions,
-    ScreenOptions, Script, SessionId, Size, Spec, Status, StopRequest, Summary, ViewOptions,
+    Change, Claimed, CommandRecord, Declared, Environment, Error, Hold, HoldId, Known, Millis,
+    Name, Offset, Peril, Pid, ReadOptions, ScreenOptions, Script, ScriptId, SessionId, Size, Spec,
+    Status, StopRequest, Summary, ViewOptions,
 };
 use ptyhost_system::random_bits;
 
 use crate::Result;
 use crate::calls::requests::{self, Screen};
 use crate::calls::send::{self, LongLines, Typed};
-use crate::calls::wait::{self, Wait, Waited};
+use crate::calls::wait::{self, Response, Wait, Waited};
 use crate::calls::{list, owner, repair, start, stop};
 use crate::machine::Address;
 use crate::streams::logs::{LogOptions, Logs};
@@ -94,7 +95,40 @@ impl Session {
     /// Waits. It carries on across a repair, a stuck server and a dropped link. A timeout and the
     /// program's end are results, not errors, unless the host never said where its output stands.
     pub async fn wait(&self, wait: Wait) -> Result<Waited> {
-        wait::wait(&self.address, wait).await
+        wait::wait(&[&self.address], &wait).await
+    }
+
+    /// Waits in each of these sessions. The first wait to end wins, and says which session it is.
+    pub async fn wait_any(sessions: &[Session], wait: Wait) -> Result<Waited> {
+        let addresses: Vec<_> = sessions.iter().map(|session| &session.address).collect();
+        wait::wait(&addresses, &wait).await
+    }
+
+    /// Types, and then waits from where the input began. With no condition, that is until a command
+    /// has finished, the program wants more input or has ended, or its event loop has settled.
+    pub async fn send_and_wait(&self, typed: Typed, wait: Wait) -> Result<Response> {
+        wait::send_and_wait(&self.address, typed, wait).await
+    }
+
+    /// The commands of its shell, or its scripts, that are remembered. The last may be running.
+    pub async fn commands(&self) -> Result<Vec<CommandRecord>> {
+        requests::commands(&self.address).await
+    }
+
+    /// The command with this number or, with `None`, the newest.
+    pub async fn command(&self, number: Option<u64>) -> Result<CommandRecord> {
+        let is_wanted =
+            |command: &CommandRecord| number.is_none_or(|number| command.number == number);
+        self.commands().await?.into_iter().rfind(is_wanted).ok_or_else(|| Error::NoSuchCommand {
+            session: self.id().clone(),
+            command: number.map_or("last".to_owned(), |number| number.to_string()),
+        })
+    }
+
+    /// A persistent shell's directory and exported variables, for [`Spec::like`]. While a script
+    /// runs, they are those from before it.
+    pub async fn environment(&self) -> Result<Environment> {
+        requests::environment(&self.address).await
     }
 
     /// Stops all of its processes, and returns when they are gone. If any outlives the stop, it
@@ -135,6 +169,11 @@ impl Session {
     /// script once it has ended, or `None` if none was running.
     pub async fn cancel_script(&self) -> Result<Option<Script>> {
         requests::cancel_script(&self.address).await
+    }
+
+    /// The same for the script with this id, and for no other. It waits for a host that is frozen.
+    pub async fn cancel_script_by_id(&self, id: ScriptId) -> Result<Script> {
+        requests::cancel_script_by_id(&self.address, id).await
     }
 
     async fn change(&self, change: Change) -> Result<()> {

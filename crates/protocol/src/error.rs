@@ -47,6 +47,10 @@ pub enum Error {
     NoSuchScript { session: SessionId, script: ScriptId },
     #[error("session {session} is running script {script}")]
     ScriptRunning { session: SessionId, script: ScriptId },
+    #[error("session {session} was made with another --{option}, which cannot be changed here")]
+    OptionDiffers { session: SessionId, option: String },
+    #[error("session {session} has no record of command {command}")]
+    NoSuchCommand { session: SessionId, command: String },
 
     #[error(
         "a line of {length} bytes would be cut: the terminal is in cooked mode, \
@@ -57,7 +61,7 @@ pub enum Error {
     #[error("{source}; {written} bytes are known to have gone in")]
     PartlySent { written: u64, source: Box<Error> },
 
-    #[error("cannot run {program:?}: command not found")]
+    #[error("cannot run {program:?}: command not found{}", hint_at_shell(.program))]
     CommandNotFound { program: String },
     #[error("cannot run {program:?}: {source}")]
     CannotExecute { program: String, source: Source },
@@ -92,6 +96,15 @@ pub enum Error {
     /// A failure that has no facts but its words, or whose facts only a later build knows.
     #[error("{message}")]
     Other { code: ErrorCode, message: String },
+}
+
+/// A whole command line is easily given where a program and its arguments are wanted.
+fn hint_at_shell(program: &str) -> &'static str {
+    if program.contains([' ', '|', '&', ';', '<', '>', '$']) {
+        "; a command line needs a shell: put `sh -c` before it"
+    } else {
+        ""
+    }
 }
 
 /// The kinds of failure that a caller may want to tell apart.
@@ -157,6 +170,7 @@ impl Error {
             Error::OnAnotherMachine { .. }
             | Error::NotAService { .. }
             | Error::NotAScriptShell { .. }
+            | Error::OptionDiffers { .. }
             | Error::LineTooLong { .. } => ErrorCode::Refused,
             Error::CommandNotFound { .. } => ErrorCode::CommandNotFound,
             Error::CannotExecute { .. } => ErrorCode::CannotExecute,
@@ -168,6 +182,7 @@ impl Error {
             Error::Survived { .. }
             | Error::NoSuchHold { .. }
             | Error::NoSuchScript { .. }
+            | Error::NoSuchCommand { .. }
             | Error::NoPty { .. }
             | Error::NoProcessFiles { .. }
             | Error::TooFewDescriptors { .. }
@@ -175,6 +190,37 @@ impl Error {
             | Error::Failed { .. } => ErrorCode::Failed,
             Error::PartlySent { source, .. } => source.code(),
             Error::Other { code, .. } => *code,
+        }
+    }
+
+    /// What the caller can do about it, where the message does not say.
+    pub fn remedy(&self) -> Option<&'static str> {
+        Some(match self {
+            Error::NoSuchId { .. } | Error::NoSuchName { .. } => "`list` shows the sessions",
+            Error::NameTaken { .. } => "choose another name, or `kill` that session",
+            Error::Ended { .. } => "`logs` has its output, and `status` says how it ended",
+            Error::NotIdle { .. } => "`wait` until it is idle, or `kill` it outright",
+            Error::NotAScriptShell { .. } => "type into it with `send`, or name another shell",
+            Error::NoSuchScript { .. } => "give the script too, to run it under that id",
+            Error::ScriptRunning { .. } => {
+                "collect that by its id, cancel it, or name another shell"
+            }
+            Error::OptionDiffers { .. } => "leave that out, name another shell, or `kill` this one",
+            Error::NoSuchCommand { .. } => "`commands` lists those that it has",
+            _ => return None,
+        })
+    }
+
+    /// The message and the remedy. `names` are the sessions that the caller has named, each with
+    /// the name to call it by.
+    pub fn explain(&self, names: &[(SessionId, String)]) -> String {
+        let mut message = self.to_string();
+        for (id, name) in names.iter().filter(|_| !matches!(self, Error::NameTaken { .. })) {
+            message = message.replace(&format!("session {id}"), &format!("session {name}"));
+        }
+        match self.remedy() {
+            Some(remedy) => format!("{message}; {remedy}"),
+            None => message,
         }
     }
 

@@ -24,6 +24,7 @@
 //!
 //! `docs/protocol.md` describes the bytes.
 
+mod command;
 mod error;
 mod history;
 mod ids;
@@ -36,6 +37,7 @@ mod terminal;
 mod wire;
 mod words;
 
+pub use command::*;
 pub use error::*;
 pub use history::*;
 pub use ids::*;

@@ -50,6 +50,8 @@ pub struct Record {
     pub owner: Option<Known>,
     /// The program.
     pub program: Option<Identity>,
+    /// When the first shell started, in the unit of an identity, once another has taken its place.
+    pub first_start: Option<u64>,
     /// The keeper, unless it is known to have died.
     pub keeper: Option<Identity>,
     /// The server.
@@ -58,6 +60,9 @@ pub struct Record {
     pub server_version: String,
     /// Each size since the checkpoint, oldest first. The last is the current one.
     pub sizes: Vec<SizeAt>,
+    /// The last sizes before those, for plain text.
+    #[serde(default)]
+    pub earlier_sizes: Vec<SizeAt>,
     /// The title when the record was written.
     pub title: Option<String>,
     /// Something that nobody has seen yet.
@@ -72,6 +77,8 @@ pub struct Record {
     pub repaints: u64,
     /// A persistent shell's latest scripts, oldest first.
     pub scripts: Vec<Script>,
+    /// The latest command that has ended at a terminal's shell.
+    pub last_command: Option<CommandRecord>,
     /// How the program ended.
     pub end: Option<End>,
     /// What the program left running, when last seen.
@@ -129,10 +136,12 @@ impl Record {
             rules: Rules::default(),
             owner: None,
             program: None,
+            first_start: None,
             keeper: None,
             server: None,
             server_version: String::new(),
             sizes: Vec::new(),
+            earlier_sizes: Vec::new(),
             title: None,
             attention: None,
             output_bytes: Offset(0),
@@ -140,6 +149,7 @@ impl Record {
             latest_input: Offset(0),
             repaints: 0,
             scripts: Vec::new(),
+            last_command: None,
             end: None,
             leftovers: Vec::new(),
             service: false,
@@ -157,6 +167,8 @@ impl Record {
             stop.discarded.truncate(4);
         }
         record.leftovers.truncate(4);
+        record.earlier_sizes.clear();
+        record.last_command = None;
         record.scripts.drain(..record.scripts.len().saturating_sub(1));
         record
     }
@@ -164,6 +176,23 @@ impl Record {
     /// The current size.
     pub fn size(&self) -> Size {
         self.sizes.last().and_then(|last| last.size.usable()).unwrap_or(Size::DEFAULT)
+    }
+
+    /// What plain text needs to know of the output.
+    pub fn layout(&self) -> Layout {
+        let sizes = [&self.earlier_sizes[..], &self.sizes].concat();
+        Layout { has_terminal: self.kind.has_terminal(), sizes }
+    }
+
+    /// When the session's first process started, in the unit of an identity.
+    pub fn first_start(&self) -> Option<u64> {
+        self.first_start.or(self.program.as_ref().map(|program| program.start))
+    }
+
+    /// The latest command or script that has ended.
+    pub fn last_command(&self) -> Option<CommandRecord> {
+        let script = self.scripts.iter().rfind(|script| script.to.is_some());
+        script.map(CommandRecord::from).or_else(|| self.last_command.clone())
     }
 
     /// The program's state, given what is known of the host.
@@ -189,7 +218,8 @@ impl Record {
             labels: self.labels.clone(),
             command: self.command.clone(),
             cwd: self.cwd.clone(),
-            tty: self.kind == Kind::Terminal,
+            current_dir: None,
+            tty: self.kind.has_terminal(),
             cols: size.cols,
             rows: size.rows,
             title: self.title.clone(),
@@ -202,6 +232,8 @@ impl Record {
             work: Vec::new(),
             attention: self.attention.clone().filter(still_holds),
             foreground: None,
+            last_command: self.last_command(),
+            ports: Vec::new(),
             owner: self.owner.as_ref().map(Process::from),
             output_bytes: self.output_bytes,
             quiet_ms: now.since(self.output_at),
@@ -217,14 +249,14 @@ impl Record {
             leftovers_stop: self.leftovers_stop.clone(),
             recording: self.recording,
             terminal: self.terminal.clone(),
-            script_shell: self.kind == Kind::ScriptShell,
+            script_shell: self.kind.runs_scripts(),
             problem: None,
         }
     }
 
     /// Refuses unless the session runs scripts.
     pub fn require_script_shell(&self) -> Result<(), Error> {
-        if self.kind == Kind::ScriptShell {
+        if self.kind.runs_scripts() {
             return Ok(());
         }
         Err(Error::NotAScriptShell { session: self.id.clone() })

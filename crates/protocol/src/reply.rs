@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cursor, InputModes, Offset, ScriptId, Size, State};
+use crate::*;
 
 /// Proof that the loop that reads the program's output is turning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,11 +115,49 @@ pub enum WaitReason {
     Quiet,
     /// The port accepts connections.
     Port,
+    /// A command or a script has finished.
+    Command,
+    /// An event loop has read its input, drawn, and gone to sleep. It may still be at work.
+    Settled,
+    /// A line of the screen matched.
+    Screen,
+    /// There is more output.
+    Output,
     /// The caller's time limit passed.
     Timeout,
     /// One from a later build.
     #[serde(other)]
     Unknown,
+}
+
+/// What plain text needs to know of a session's output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    /// Whether the output went to a terminal.
+    pub has_terminal: bool,
+    /// The sizes that are remembered, oldest first. The first holds for all output before it too.
+    pub sizes: Vec<SizeAt>,
+}
+
+/// What has happened in a session since some place in its output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Recap {
+    /// That place.
+    pub from: Offset,
+    /// The end of the output.
+    pub end: Offset,
+    /// The time since the last output.
+    pub quiet_ms: Millis,
+    /// The last line of the screen that is not blank.
+    pub last_line: Option<String>,
+    /// Whether the program has the alternate screen.
+    pub is_full_screen: bool,
+    /// The latest command or script that has ended since.
+    pub command: Option<CommandRecord>,
+    /// Where the output of the first command that has begun since begins.
+    pub first_command_from: Option<Offset>,
 }
 
 /// Something in a machine's set-up that will end a session though nobody asks.
@@ -131,50 +169,4 @@ pub struct Peril {
     pub cure: String,
     /// It takes no more than logging out.
     pub at_logout: bool,
-}
-
-/// One script of a persistent shell.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Script {
-    /// Its id.
-    pub id: ScriptId,
-    /// Whether the caller chose the id.
-    #[serde(default)]
-    pub keyed: bool,
-    /// How far it got.
-    pub state: ScriptState,
-    /// Its exit code, once it has one.
-    pub code: Option<i32>,
-    /// Where its output begins.
-    pub from: Offset,
-    /// Where its output ends, once it has ended.
-    pub to: Option<Offset>,
-    /// The shell's directory after it.
-    pub cwd: Option<String>,
-}
-
-impl Script {
-    /// A script that has just begun, and whose output begins at `from`.
-    pub fn running(id: ScriptId, keyed: bool, from: Offset) -> Script {
-        Script { id, keyed, state: ScriptState::Running, code: None, from, to: None, cwd: None }
-    }
-}
-
-/// How far a script got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum ScriptState {
-    /// It has not ended.
-    Running,
-    /// It ended, and the shell goes on.
-    Done,
-    /// It was abandoned, and the shell goes on.
-    Cancelled,
-    /// The shell ended while it ran; the code, if known, is the shell's.
-    ShellExited,
-    /// One from a later build.
-    #[serde(other)]
-    Unknown,
 }

@@ -158,6 +158,17 @@ pub enum ReadFrom {
     Last(u64),
 }
 
+impl ReadFrom {
+    /// Its place in output that now ends at `end`.
+    pub fn offset(self, end: Offset, latest_input: Offset) -> Offset {
+        match self {
+            ReadFrom::Offset(offset) => offset,
+            ReadFrom::LatestInput => latest_input.min(end),
+            ReadFrom::Last(bytes) => end.back(bytes),
+        }
+    }
+}
+
 impl From<Offset> for ReadFrom {
     fn from(offset: Offset) -> ReadFrom {
         ReadFrom::Offset(offset)
@@ -250,6 +261,11 @@ pub struct Conditions {
     pub quiet: Option<Millis>,
     /// This port accepts connections on loopback.
     pub port: Option<u16>,
+    /// The program has dealt with the input that began at this offset: a command has finished, or
+    /// the program wants more input, or its event loop has settled.
+    pub response: Option<Offset>,
+    /// There is output past this offset.
+    pub output_past: Option<Offset>,
 }
 
 impl Conditions {
@@ -397,7 +413,7 @@ pub enum Declared {
 }
 
 /// A script to run in a persistent shell, or to collect.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ExecRequest {
     /// If the shell knows this id, that script is reported and nothing is run.
     pub id: ScriptId,
@@ -406,6 +422,20 @@ pub struct ExecRequest {
     pub keyed: bool,
     /// The script; `None` only collects.
     pub script: Option<String>,
+    /// Its directory and variables are applied before the script. Any other option that it sets
+    /// must be the session's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shell: Option<Box<Spec>>,
+    /// Abandon the script with this id, if that is the one that runs.
+    #[serde(default)]
+    pub cancel: bool,
+}
+
+impl ExecRequest {
+    /// Asks only how the script with this id stands.
+    pub fn collect(id: ScriptId) -> ExecRequest {
+        ExecRequest { id, keyed: false, script: None, shell: None, cancel: false }
+    }
 }
 
 /// Which sessions to list, and how much of each.

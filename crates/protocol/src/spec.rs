@@ -35,6 +35,8 @@ pub struct Spec {
     /// The program and its arguments; the user's shell if empty.
     #[serde(with = "crate::wire::os_text")]
     pub command: Vec<OsString>,
+    /// `command` is one line for the shell that scripts get: bash, else `sh`.
+    pub is_command_line: bool,
     /// What the program is connected to.
     pub kind: Kind,
     /// The screen's size; [`Size::DEFAULT`] if `None`.
@@ -45,6 +47,8 @@ pub struct Spec {
     /// Variables to set or, with `None`, to remove, in order.
     #[serde(with = "crate::wire::os_text")]
     pub env: Vec<(OsString, Option<OsString>)>,
+    /// The program gets none of its creator's variables.
+    pub clean_env: bool,
     /// Labels to find it by.
     pub labels: Labels,
     /// How many bytes of output to keep; [`DEFAULT_LOG_LIMIT`] if `None`.
@@ -73,9 +77,23 @@ pub enum Kind {
     Background(Stdin),
     /// A background shell that runs the scripts of `exec`.
     ScriptShell,
+    /// The same, with a PTY for the scripts.
+    ScriptTerminal,
     /// One from a later build, which may have fields.
     #[serde(untagged, deserialize_with = "skip")]
     Unknown,
+}
+
+impl Kind {
+    /// Whether there is a PTY.
+    pub fn has_terminal(self) -> bool {
+        matches!(self, Kind::Terminal | Kind::ScriptTerminal)
+    }
+
+    /// Whether it is a persistent shell.
+    pub fn runs_scripts(self) -> bool {
+        matches!(self, Kind::ScriptShell | Kind::ScriptTerminal)
+    }
 }
 
 fn skip<'de, D: Deserializer<'de>>(input: D) -> Result<(), D::Error> {
@@ -138,6 +156,19 @@ pub enum Lifetime {
     Unknown,
 }
 
+/// A persistent shell's directory and exported variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Environment {
+    /// The directory.
+    #[serde(with = "crate::wire::os_text")]
+    pub cwd: OsString,
+    /// The variables, but for those that describe the shell's own session.
+    #[serde(with = "crate::wire::os_text")]
+    pub variables: Vec<(OsString, OsString)>,
+}
+
 /// A request for a new session.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -167,6 +198,22 @@ impl Spec {
     /// A background shell that runs `command` with no input.
     pub fn background(command: impl IntoIterator<Item = impl Into<OsString>>) -> Spec {
         Spec { kind: Kind::Background(Stdin::Null), ..Spec::terminal(command) }
+    }
+
+    /// Has bash, else `sh`, run this line in place of the command.
+    pub fn command_line(mut self, line: impl Into<OsString>) -> Self {
+        self.command = vec![line.into()];
+        self.is_command_line = true;
+        self
+    }
+
+    /// Gives it a shell's directory and variables, and none of its creator's. A directory or a
+    /// variable that the spec has itself wins.
+    pub fn like(mut self, shell: Environment) -> Self {
+        self.cwd.get_or_insert(shell.cwd);
+        self.env.splice(..0, shell.variables.into_iter().map(|(key, value)| (key, Some(value))));
+        self.clean_env = true;
+        self
     }
 
     /// Gives it a name.
@@ -294,7 +341,7 @@ impl Spec {
             "starting only if absent needs a name".to_owned()
         } else if self.log_limit.is_some_and(|limit| limit < MIN_LOG_LIMIT) {
             format!("the log limit must be at least {MIN_LOG_LIMIT} bytes")
-        } else if self.rules.lifetime == Lifetime::Environment && self.kind == Kind::Terminal {
+        } else if self.rules.lifetime == Lifetime::Environment && self.kind.has_terminal() {
             "the environment lifetime is for background shells: a terminal hangs up its jobs \
              when its program exits"
                 .to_owned()

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{HoldId, Labels, Millis, Name, Offset, Pid, SessionId, Timestamp};
+use crate::{CommandRecord, HoldId, Labels, Millis, Name, Offset, Pid, SessionId, Timestamp};
 
 /// What is known of a session at one moment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,8 @@ pub struct Status {
     /// The directory that it started in.
     #[serde(default)]
     pub cwd: String,
+    /// The directory that its foreground job, or else its program, is in now.
+    pub current_dir: Option<String>,
     /// Whether it is a terminal.
     #[serde(default)]
     pub tty: bool,
@@ -49,7 +51,12 @@ pub struct Status {
     /// Something that nobody has seen yet.
     pub attention: Option<Attention>,
     /// The leader of the terminal's foreground job.
-    pub foreground: Option<Process>,
+    pub foreground: Option<Foreground>,
+    /// The latest command or script that has ended.
+    pub last_command: Option<CommandRecord>,
+    /// The TCP ports that its processes listen on.
+    #[serde(default)]
+    pub ports: Vec<u16>,
     /// The process whose end stops the session.
     pub owner: Option<Process>,
     /// How much output there has been.
@@ -268,6 +275,18 @@ pub struct Process {
     pub pid: Pid,
     /// Its executable's name.
     pub command: String,
+}
+
+/// The leader of a foreground job. It is read from the process at each look, and never stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Foreground {
+    /// Its id.
+    pub pid: Pid,
+    /// Its executable's name.
+    pub command: String,
+    /// Its arguments, the first included.
+    #[serde(default)]
+    pub argv: Vec<String>,
 }
 
 /// Who asked for something.

@@ -50,6 +50,7 @@ pub use render::undo::Undo;
 pub use scan::filter::QueryFilter;
 pub use scan::query::Query;
 pub use scan::scanner::{Finding, Found, PromptMark};
+pub use scan::shell_mark::{ShellMark, ShellStep};
 pub use scan::status::{ProgramState, StatusRecord, StatusReport, StatusTree};
 pub use terminal::{Checkpoint, Tape, Terminal};
 

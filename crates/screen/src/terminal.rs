@@ -264,6 +264,11 @@ impl Terminal {
         self.model.titles.window()
     }
 
+    /// Whether the alternate screen is shown, as it is for a full-screen program.
+    pub fn is_on_alternate_screen(&self) -> bool {
+        self.model.on_alternate()
+    }
+
     /// The modes that decide what keys send.
     pub fn input_modes(&self) -> InputModes {
         self.model.input_modes()

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `dir/` | The directory, a session's folder, its lock, record and name, and retention |
 //! | `events/` | The event log |
-//! | `output/` | The journal's files and the checkpoint, and the reads and screens made from them |
+//! | `output/` | The journal's files, the checkpoint and the records of commands, and the reads and screens made from them |
 //! | `processes/` | Which processes are a session's, and the stop that ends them |
 //!
 //! `docs/protocol.md` describes the formats.
@@ -22,6 +22,7 @@ pub use dir::{
 pub use events::EventLog;
 pub use files::{LOCK_WAIT, patiently, still_locked};
 pub use output::{
-    Kept, ReadCursor, Screen, Segment, Segments, StoredCheckpoint, open_segments, read_output,
+    COMMANDS_KEPT, Kept, ReadCursor, Screen, Segment, Segments, StoredCheckpoint, kept_commands,
+    open_segments, read_commands, read_output,
 };
 pub use processes::{Stop, StopOrder, Stopping, members};

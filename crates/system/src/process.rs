@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use ptyhost_protocol::{Error, Identity, Known, Pid, Process, Sender};
@@ -132,6 +133,8 @@ pub struct TerminalCall {
     pub listens: bool,
     /// Its stack pointer, which tells two callers of the same function apart; zero if unknown.
     pub stack: u64,
+    /// For an event loop, how long it sleeps if nothing happens.
+    pub timeout: Option<Duration>,
 }
 
 impl Stat {

@@ -1,24 +1,21 @@
 //! The calls that are one request and its answer.
 
 use nix::sys::signal::Signal;
-use ptyhost_protocol::{
-    Change, Cursor, Event, Offset, Peril, Pid, Request, ScreenInfo, ScreenOptions, Script,
-    SignalRequest, Size, Text,
-};
+use ptyhost_protocol::*;
 use serde::Serialize;
 
+use crate::Result;
 use crate::link::liveness::Deadlines;
-use crate::link::{Link, Repeat};
+use crate::link::{Link, LinkEvent, Repeat};
 use crate::local::systemd;
 use crate::machine::{Address, Machine};
 use crate::wire::unexpected;
-use crate::{Error, Result};
 
 /// A screen as text.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Screen {
-    /// A line for each row, after any lines of history.
+    /// A line for each row up to the last that is not blank, after any lines of history.
     pub text: String,
     /// The cursor.
     pub cursor: Cursor,
@@ -39,6 +36,12 @@ async fn ask(address: &Address, request: Request, repeat: Repeat) -> Result<Even
 
 pub async fn screen(address: &Address, options: ScreenOptions) -> Result<Screen> {
     let mut link = Link::new(address.clone(), Deadlines::USUAL);
+    let screen = fetch_screen(&mut link, options).await;
+    link.finish();
+    screen
+}
+
+pub async fn fetch_screen(link: &mut Link, options: ScreenOptions) -> Result<Screen> {
     let request = Request::Screen(options);
     let mut text = Vec::new();
     let ScreenInfo { size, cursor, offset } = loop {
@@ -49,7 +52,8 @@ pub async fn screen(address: &Address, options: ScreenOptions) -> Result<Screen>
             None => text.clear(),
         }
     };
-    link.finish();
+    let last = text.iter().rposition(|&byte| byte != b'\n');
+    text.truncate(last.map_or(0, |last| last + 2));
     Ok(Screen { text: String::from_utf8_lossy(&text).into_owned(), cursor, offset, size })
 }
 
@@ -83,8 +87,41 @@ fn parse_signal(text: &str) -> Option<Signal> {
 
 pub async fn cancel_script(address: &Address) -> Result<Option<Script>> {
     match ask(address, Request::CancelScript(()), Repeat::Safe).await? {
-        Event::Script(script) => Ok(Some(script)),
+        Event::Script(script) => Ok(Some(*script)),
         _ => Ok(None),
+    }
+}
+
+/// It waits out a host that does not answer: the script would otherwise go on once that does.
+pub async fn cancel_script_by_id(address: &Address, id: ScriptId) -> Result<Script> {
+    let request = Request::Exec(ExecRequest { cancel: true, ..ExecRequest::collect(id) });
+    let mut link = Link::new(address.clone(), Deadlines::USUAL);
+    loop {
+        match link.next().await? {
+            LinkEvent::Connected => link.send(request.clone())?,
+            LinkEvent::Event(Event::Script(script)) if script.to.is_some() => {
+                link.finish();
+                return Ok(*script);
+            }
+            LinkEvent::Event(Event::Script(_))
+            | LinkEvent::Disconnected
+            | LinkEvent::Liveness(_) => {}
+            LinkEvent::Event(other) => return Err(unexpected(other)),
+        }
+    }
+}
+
+pub async fn commands(address: &Address) -> Result<Vec<CommandRecord>> {
+    match ask(address, Request::Commands(()), Repeat::Safe).await? {
+        Event::Commands(commands) => Ok(commands),
+        other => Err(unexpected(other)),
+    }
+}
+
+pub async fn environment(address: &Address) -> Result<Environment> {
+    match ask(address, Request::Environment(()), Repeat::Safe).await? {
+        Event::Environment(environment) => Ok(environment),
+        other => Err(unexpected(other)),
     }
 }
 

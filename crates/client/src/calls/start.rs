@@ -83,12 +83,11 @@ pub async fn respec(address: &Address) -> Result<Spec> {
         let message = format!("the record of session {id} does not have its exact command");
         return Err(ErrorCode::Failed.because(message));
     }
-    let kind = if status.tty {
-        Kind::Terminal
-    } else if status.script_shell {
-        Kind::ScriptShell
-    } else {
-        Kind::Background(Stdin::Null)
+    let kind = match (status.script_shell, status.tty) {
+        (false, true) => Kind::Terminal,
+        (false, false) => Kind::Background(Stdin::Null),
+        (true, true) => Kind::ScriptTerminal,
+        (true, false) => Kind::ScriptShell,
     };
     Ok(Spec {
         name: status.name,

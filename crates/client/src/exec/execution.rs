@@ -6,27 +6,35 @@ use std::task::{Context, Poll, ready};
 use ptyhost_protocol::*;
 use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 
-use super::output::{ExecOutput, fetch_excerpt, output_end};
+use super::Exec;
+use super::output::ExecOutput;
 use crate::Result;
 use crate::link::liveness::Deadlines;
 use crate::link::{Link, LinkEvent, Repeat};
 use crate::machine::Machine;
 use crate::session::Session;
 use crate::streams::ending::impl_stream;
+use crate::streams::excerpt::{fetch_raw, fetch_text, output_end};
 use crate::streams::logs::LogPiece;
+use crate::streams::text::Converter;
 use crate::wire::unexpected;
 
 /// A script that a shell has accepted. Dropping this leaves it running. Until then its output is
 /// kept, so a script that prints more than a journal waits for it to be streamed or collected.
 ///
-/// As a stream it gives the script's exact output as that comes. The stream ends with the script or
-/// at the timeout, which [`Execution::script`] tells apart.
+/// As a stream it gives the script's output as that comes. The stream ends with the script, when that
+/// waits for input, or at the timeout, which [`Execution::script`] tells apart.
 #[derive(Debug)]
 pub struct Execution {
     session: Session,
     link: Link,
     script: Script,
-    new_shell: bool,
+    /// The session was made for this script, and whether an earlier one had its name.
+    pub(super) made: Made,
+    /// Where the wanted output begins.
+    from: Offset,
+    /// For plain text: what that needs, and the converter of the stream.
+    text: Option<(Layout, Converter)>,
     timeout: Pin<Box<Sleep>>,
     /// The end of the output that has been given, once it is being streamed.
     streamed: Option<Offset>,
@@ -35,26 +43,47 @@ pub struct Execution {
 
 impl_stream!(Execution, LogPiece);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Made {
+    Earlier,
+    Now,
+    NowInPlaceOfAnother,
+}
+
 impl Execution {
     /// Gives the request to a shell, and waits for the shell to accept it.
     pub(crate) async fn begin(
         machine: &Machine,
-        shell: Started,
-        request: &ExecRequest,
+        shell: SessionId,
+        request: ExecRequest,
+        exec: &Exec,
         deadline: Instant,
     ) -> Result<Execution> {
-        let address = machine.address(shell.id);
+        let address = machine.address(shell);
         let mut link = Link::new(address.clone(), Deadlines::USUAL);
         link.claim(Claimed::Output);
-        let script = match link.ask(Request::Exec(request.clone()), Repeat::Safe).await? {
-            Event::Script(script) => script,
+        let script = match link.ask(Request::Exec(request), Repeat::Safe).await? {
+            Event::Script(script) => *script,
             other => return Err(unexpected(other)),
         };
+        let from = exec
+            .from
+            .unwrap_or_default()
+            .max(script.from)
+            .min(script.to.unwrap_or(Offset(u64::MAX)));
+        let text = exec.plain.then(|| {
+            let size = SizeAt { offset: from, size: script.terminal.unwrap_or(Size::DEFAULT) };
+            let layout = Layout { has_terminal: script.terminal.is_some(), sizes: vec![size] };
+            let converter = Converter::new(&layout, from);
+            (layout, converter)
+        });
         Ok(Execution {
             session: Session::new(address),
             link,
             script,
-            new_shell: shell.created,
+            made: Made::Earlier,
+            from,
+            text,
             timeout: Box::pin(sleep_until(deadline)),
             streamed: None,
             has_ended: false,
@@ -71,17 +100,22 @@ impl Execution {
         &self.session
     }
 
+    /// Whether the shell is new because the session that had its name has ended. Nothing has
+    /// carried over from that.
+    pub fn replaces_ended_shell(&self) -> bool {
+        self.made == Made::NowInPlaceOfAnother
+    }
+
     /// Acts on one event of the link, and gives it back if it is part of the read.
     fn take(&mut self, event: LinkEvent) -> Result<Option<Event>> {
         match event {
             LinkEvent::Connected => {
-                let Script { id, keyed, .. } = self.script.clone();
-                self.link.send(Request::Exec(ExecRequest { id, keyed, script: None }))?;
+                self.link.send(Request::Exec(ExecRequest::collect(self.script.id.clone())))?;
                 if let Some(place) = self.streamed {
                     self.subscribe(place)?;
                 }
             }
-            LinkEvent::Event(Event::Script(script)) => self.script = script,
+            LinkEvent::Event(Event::Script(script)) => self.script = *script,
             LinkEvent::Event(Event::Refused(error)) => return Err(error),
             LinkEvent::Event(event) => return Ok(Some(event)),
             LinkEvent::Disconnected | LinkEvent::Liveness(_) => {}
@@ -103,7 +137,36 @@ impl Execution {
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<LogPiece>>> {
         loop {
-            let place = self.streamed.unwrap_or(self.script.from);
+            let piece = ready!(self.poll_raw(cx))?;
+            let Some((layout, converter)) = &mut self.text else { return Poll::Ready(Ok(piece)) };
+            let mut text = String::new();
+            match &piece {
+                Some(LogPiece::Data(data)) => converter.feed(layout, data, &mut text),
+                Some(LogPiece::Gap(gap)) => {
+                    *converter = Converter::new(layout, gap.to);
+                    return Poll::Ready(Ok(piece));
+                }
+                None => converter.plain.flush(&mut text),
+            }
+            if !text.is_empty() {
+                return Poll::Ready(Ok(Some(LogPiece::Data(text.into()))));
+            } else if piece.is_none() {
+                return Poll::Ready(Ok(None));
+            }
+        }
+    }
+
+    /// The end of the output that the stream has given, to collect the rest from.
+    pub fn cursor(&self) -> Offset {
+        match &self.text {
+            Some((_, converter)) => converter.cursor(),
+            None => self.streamed.unwrap_or(self.from),
+        }
+    }
+
+    fn poll_raw(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<LogPiece>>> {
+        loop {
+            let place = self.streamed.unwrap_or(self.from);
             if self.script.to.is_some_and(|to| place >= to) {
                 return Poll::Ready(Ok(None));
             }
@@ -141,8 +204,8 @@ impl Execution {
         self.link.confirm(place);
     }
 
-    /// Waits for its end or the timeout, and gives its result. Output past `max_output` bytes is
-    /// cut from the middle.
+    /// Waits for its end, a question or the timeout, and gives its result. Output past `max_output`
+    /// bytes is cut from the middle.
     pub async fn collect(mut self, max_output: u64) -> Result<ExecOutput> {
         if self.streamed.is_some() {
             // A connection serves one read at a time, and the stream's may not be over.
@@ -156,26 +219,31 @@ impl Execution {
             };
             self.take(event?)?;
         }
-        let from = self.script.from;
+        let from = self.from;
         let to = match self.script.to {
-            Some(to) => to,
+            Some(to) => to.max(from),
             None => output_end(&mut self.link).await?.max(from),
         };
-        let excerpt = fetch_excerpt(&mut self.link, from, to, max_output).await?;
+        let excerpt = match self.text {
+            Some(_) => fetch_text(&mut self.link, from, to, max_output).await?,
+            None => fetch_raw(&mut self.link, from, to, max_output).await?,
+        };
         self.link.finish();
         Ok(ExecOutput {
             id: self.script.id,
             session: self.session.id().clone(),
             state: self.script.state,
             code: self.script.code,
-            omitted_bytes: to.since(from) - excerpt.bytes.len() as u64,
+            omitted_bytes: excerpt.omitted_bytes,
             output: excerpt.bytes.into(),
             from,
-            to,
+            to: excerpt.to,
             omitted: excerpt.omitted,
             cut_at: excerpt.cut_at,
             cwd: self.script.cwd,
-            new_shell: self.new_shell,
+            changed_cwd: self.script.changed_cwd,
+            new_shell: self.made != Made::Earlier,
+            lost: self.script.lost,
         })
     }
 }

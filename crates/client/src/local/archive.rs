@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use ptyhost_protocol::*;
-use ptyhost_store::{Folder, ReadCursor, Screen, Segments, patiently};
+use ptyhost_store::{Folder, ReadCursor, Screen, Segments, patiently, read_commands};
 use ptyhost_system::{process, wall_clock};
 use tokio::task::JoinHandle;
 
@@ -62,7 +62,10 @@ impl Archive {
 
 fn takes_long(request: &Request) -> bool {
     use Request::*;
-    matches!(request, Summary(1..) | Watch(1..) | View(_) | Screen(_) | Change(_))
+    matches!(
+        request,
+        Summary(1..) | Watch(1..) | View(_) | Screen(_) | Recap(_) | Commands(_) | Change(_)
+    )
 }
 
 struct Files {
@@ -159,11 +162,17 @@ impl Files {
                 }
                 Event::Awaited(Awaited { reason: WaitReason::Exit, offset: end })
             }
+            Request::Layout(()) => Event::Layout(self.record.layout()),
+            Request::Recap(from) => {
+                let screen = self.screen(&self.segments()?);
+                Event::Recap(Box::new(screen.recap(from, &self.record, &self.commands())))
+            }
+            Request::Commands(()) => Event::Commands(self.commands()),
             Request::Exec(request) => match self.record.script(&request.id) {
                 Err(_) if request.script.is_some() => {
                     return Err(Error::Ended { session: self.record.id.clone() });
                 }
-                script => Event::Script(script?.clone()),
+                script => Event::Script(Box::new(script?.clone())),
             },
             Request::Change(
                 change @ (Change::Rename { .. } | Change::Label { .. } | Change::Unknown),
@@ -185,6 +194,10 @@ impl Files {
         let mut status = self.record.status(Liveness::Gone, wall_clock());
         status.problem.clone_from(&self.problem);
         status
+    }
+
+    fn commands(&self) -> Vec<CommandRecord> {
+        read_commands(&self.record, self.folder.commands_file().as_ref())
     }
 
     /// Queues the status and the last screen.

@@ -7,12 +7,14 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use ptyhost_protocol::{Claimed, ErrorCode, Extent, Gap, Offset, ReadFrom, ReadOptions, State};
-use ptyhost_screen::Plain;
+use ptyhost_protocol::{
+    Claimed, CommandRecord, ErrorCode, Extent, Gap, Offset, ReadFrom, ReadOptions, State,
+};
 use serde::Serialize;
 
 use super::ending::impl_stream;
 use super::reader::{ReadEvent, Reader};
+use super::text::Converter;
 use crate::Result;
 use crate::machine::Address;
 
@@ -26,6 +28,8 @@ pub struct LogOptions {
     pub from: Option<Offset>,
     /// Only the last lines.
     pub tail: Option<usize>,
+    /// End here, and not at the end of the output.
+    pub to: Option<Offset>,
     /// Stop after about this many bytes of raw output.
     pub max_bytes: Option<u64>,
     /// Go on until the program ends.
@@ -38,6 +42,13 @@ impl LogOptions {
     /// Begins at this offset.
     pub fn from(mut self, offset: Offset) -> Self {
         self.from = Some(offset);
+        self
+    }
+
+    /// Gives only this command's output.
+    pub fn command(mut self, command: &CommandRecord) -> Self {
+        self.from = self.from.max(Some(command.from));
+        self.to = command.to;
         self
     }
 
@@ -103,7 +114,9 @@ pub struct Logs {
     reader: Option<Reader>,
     options: LogOptions,
     extent: Extent,
-    plain: Plain,
+    converter: Converter,
+    /// A gap that is given after the text before it.
+    gap: Option<Gap>,
     /// The end of the bytes that have been taken in.
     place: Offset,
     /// How many bytes have been taken in.
@@ -124,12 +137,16 @@ impl fmt::Debug for Logs {
 
 /// Where the last `lines` lines are. It reads back from the end in growing steps, so the journal's
 /// length does not matter.
-async fn find_tail(address: &Address, lines: usize) -> Result<Range<Offset>> {
+async fn find_tail(address: &Address, lines: usize, to: Option<Offset>) -> Result<Range<Offset>> {
     let mut window = FIRST_TAIL_WINDOW;
     loop {
-        let options = ReadOptions::default().from(ReadFrom::Last(window));
+        let options = match to {
+            Some(to) => ReadOptions::default().from(to.back(window)).max_bytes(window.min(to.0)),
+            None => ReadOptions::default().from(ReadFrom::Last(window)),
+        };
         let mut reader = Reader::new(address.clone(), options, Claimed::Output);
         let Extent { from, end, .. } = await_extent(&mut reader).await?;
+        let end = to.map_or(end, |to| to.min(end));
         let mut has_all_output = from == Offset(0);
         let mut line_starts = VecDeque::new();
         while let Some(event) = reader.next().await? {
@@ -168,22 +185,30 @@ impl Logs {
     pub(crate) async fn open(address: &Address, options: LogOptions) -> Result<Logs> {
         let mut from = options.from.unwrap_or_default();
         let mut read = ReadOptions::default();
+        if let Some(to) = options.to {
+            read = read.max_bytes(to.since(from));
+        }
         if let Some(lines) = options.tail {
-            let tail = find_tail(address, lines).await?;
+            let tail = find_tail(address, lines, options.to).await?;
             from = from.max(tail.start);
             // Output that has come since the lines were counted would make them too many.
             read = read.max_bytes(tail.end.since(from));
         }
-        if options.follow {
+        if options.follow && options.to.is_none() {
             read = read.follow();
         }
         let mut reader = Reader::new(address.clone(), read.from(from), Claimed::Output);
-        let extent = await_extent(&mut reader).await?;
+        if !options.raw {
+            reader = reader.for_text();
+        }
+        let mut extent = await_extent(&mut reader).await?;
+        extent.end = options.to.map_or(extent.end, |to| to.min(extent.end));
         Ok(Logs {
+            converter: Converter::new(reader.layout(), from),
             reader: Some(reader),
-            options,
+            options: LogOptions { follow: options.follow && options.to.is_none(), ..options },
             extent,
-            plain: Plain::default(),
+            gap: None,
             place: from,
             taken: 0,
             has_ended: false,
@@ -193,6 +218,11 @@ impl Logs {
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<LogPiece>>> {
         let mut text = String::new();
         while let Some(reader) = &mut self.reader {
+            if let Some(gap) = self.gap.take() {
+                self.converter = Converter::new(reader.layout(), gap.to);
+                self.place = gap.to;
+                return Poll::Ready(Ok(Some(LogPiece::Gap(gap))));
+            }
             let event = ready!(reader.poll_next_unpin(cx)).transpose()?;
             match event.unwrap_or(ReadEvent::End(None)) {
                 ReadEvent::Output(output) if self.options.raw => {
@@ -200,11 +230,7 @@ impl Logs {
                     return Poll::Ready(Ok(Some(LogPiece::Data(data))));
                 }
                 ReadEvent::Output(output) => self.take_text(&output.data, &mut text),
-                ReadEvent::Gap(gap) => {
-                    self.plain = Plain::default();
-                    self.place = gap.to;
-                    return Poll::Ready(Ok(Some(LogPiece::Gap(gap))));
-                }
+                ReadEvent::Gap(gap) => self.gap = Some(gap),
                 ReadEvent::End(exit) => {
                     if self.options.follow {
                         self.extent.state =
@@ -215,8 +241,9 @@ impl Logs {
                 ReadEvent::Began(_) | ReadEvent::Liveness(_) => {}
             }
             // Someone who follows wants to see a prompt, though its line is not finished.
-            if self.reader.is_none() || (self.options.follow && self.place >= self.extent.end) {
-                self.plain.flush(&mut text);
+            let has_caught_up = self.options.follow && self.place >= self.extent.end;
+            if self.reader.is_none() || self.gap.is_some() || has_caught_up {
+                self.converter.plain.flush(&mut text);
             }
             if !text.is_empty() {
                 return Poll::Ready(Ok(Some(LogPiece::Data(text.into()))));
@@ -244,12 +271,14 @@ impl Logs {
     }
 
     fn take_text(&mut self, mut data: &[u8], text: &mut String) {
-        while !data.is_empty() && self.reader.is_some() {
+        while !data.is_empty()
+            && let Some(reader) = &self.reader
+        {
             // A page that ends inside its first character or sequence would never get past it.
             let (part, rest) = data.split_at(self.allowance().clamp(1, data.len()));
-            self.plain.feed(part, text);
+            self.converter.feed(reader.layout(), part, text);
             self.advance(part.len());
-            if self.allowance() == 0 && (self.plain.pending() as u64) < self.taken {
+            if self.allowance() == 0 && (self.converter.plain.pending() as u64) < self.taken {
                 self.reader = None;
             }
             data = rest;
@@ -259,7 +288,7 @@ impl Logs {
     /// Where to go on from, to get each byte once.
     pub fn cursor(&self) -> Offset {
         let is_final = self.extent.state != State::Running && self.place >= self.extent.end;
-        if is_final { self.place } else { self.place.back(self.plain.pending() as u64) }
+        if is_final { self.place } else { self.place.back(self.converter.plain.pending() as u64) }
     }
 
     /// The next piece as a page of its own, for a caller that follows.

@@ -2,7 +2,9 @@
 
 pub mod ending;
 pub mod events;
+pub mod excerpt;
 pub mod fleet;
 pub mod logs;
 pub mod reader;
+pub mod text;
 pub mod view;

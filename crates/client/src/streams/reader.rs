@@ -50,6 +50,16 @@ impl Reader {
         Reader { link: Some(link), read, has_ended: false }
     }
 
+    /// Also asks for what plain text needs, which [`Reader::layout`] has once the read has begun.
+    pub(crate) fn for_text(mut self) -> Reader {
+        self.read.wants_layout = true;
+        self
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.read.layout
+    }
+
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<ReadEvent>>> {
         let Some(link) = &mut self.link else { return Poll::Ready(Ok(None)) };
         let event = ready!(self.read.poll_next(link, cx))?;
@@ -59,7 +69,8 @@ impl Reader {
         Poll::Ready(Ok(Some(event)))
     }
 
-    fn release_link(&mut self) {
+    /// Ends the read, and leaves a bridge for the next call.
+    pub(crate) fn release_link(&mut self) {
         if let Some(link) = self.link.take() {
             link.finish();
         }
@@ -74,13 +85,27 @@ pub struct ReadState {
     /// Where a read that does not follow ends, once that is known.
     until: Option<Offset>,
     has_begun: bool,
+    wants_layout: bool,
+    pub layout: Layout,
 }
 
 impl ReadState {
     pub fn begin(options: ReadOptions, link: &mut Link) -> ReadState {
         // A link that is not connected yet is asked when it is.
         let _ = link.send(Request::Read(options));
-        ReadState { options, until: None, has_begun: false }
+        ReadState {
+            options,
+            until: None,
+            has_begun: false,
+            wants_layout: false,
+            layout: Layout::default(),
+        }
+    }
+
+    /// The same, and [`ReadState::layout`] is known before any output.
+    pub fn begin_for_text(options: ReadOptions, link: &mut Link) -> ReadState {
+        let _ = link.send(Request::Layout(()));
+        ReadState { wants_layout: true, ..ReadState::begin(options, link) }
     }
 
     pub async fn next(&mut self, link: &mut Link) -> Result<ReadEvent> {
@@ -90,7 +115,13 @@ impl ReadState {
     fn poll_next(&mut self, link: &mut Link, cx: &mut Context<'_>) -> Poll<Result<ReadEvent>> {
         loop {
             match ready!(link.poll_next(cx))? {
-                LinkEvent::Connected => link.send(Request::Read(self.options))?,
+                LinkEvent::Connected => {
+                    if self.wants_layout {
+                        link.send(Request::Layout(()))?;
+                    }
+                    link.send(Request::Read(self.options))?;
+                }
+                LinkEvent::Event(Event::Layout(layout)) => self.layout = layout,
                 LinkEvent::Disconnected => {}
                 LinkEvent::Liveness(liveness) => {
                     return Poll::Ready(match link.failure(liveness) {

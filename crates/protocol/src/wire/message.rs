@@ -120,8 +120,16 @@ messages! {
         25 => Stop(StopRequest) as Json,
         /// Answered by [`Event::Done`] once the change is saved.
         26 => Change(Change) as Json,
-        /// Answered by [`Event::Script`] at once, and again when the script ends.
+        /// Answered by [`Event::Script`] at once, and again when the script ends or waits for input.
         27 => Exec(ExecRequest) as Json,
+        /// Answered by [`Event::Layout`] now, and before any output at another size.
+        28 => Layout(()) as Bincode,
+        /// Answered by [`Event::Recap`].
+        29 => Recap(ReadFrom) as Bincode,
+        /// Answered by [`Event::Commands`].
+        30 => Commands(()) as Bincode,
+        /// Answered by [`Event::Environment`].
+        31 => Environment(()) as Bincode,
 
         /// Answered by [`Event::Found`].
         100 => Find(String) as Bincode,
@@ -194,7 +202,15 @@ messages! {
         /// A wait is over.
         26 => Awaited(Awaited) as Json,
         /// A script began or ended.
-        27 => Script(Script) as Json,
+        27 => Script(Box<Script>) as Json,
+        /// What plain text needs to know of the output.
+        28 => Layout(Layout) as Json,
+        /// What has happened since a place in the output.
+        29 => Recap(Box<Recap>) as Json,
+        /// The commands or scripts that are remembered, oldest first.
+        30 => Commands(Vec<CommandRecord>) as Json,
+        /// A persistent shell's directory and exported variables.
+        31 => Environment(Environment) as Json,
 
         /// The session that a name or id means.
         100 => Found(SessionId) as Bincode,

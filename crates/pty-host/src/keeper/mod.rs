@@ -318,9 +318,9 @@ impl Keeper {
                 }
                 (Note::Ask { nonce, pid, device }, _) => {
                     let call = os::terminal_call(pid, device).ok();
-                    let TerminalCall { listens, stack, .. } = call.unwrap_or_default();
+                    let TerminalCall { listens, stack, timeout, .. } = call.unwrap_or_default();
                     let wait = call.map(|call| call.wait);
-                    Note::Answer { nonce, wait, listens, stack }.send(&self.notes, &[]);
+                    Note::Answer { nonce, wait, listens, stack, timeout }.send(&self.notes, &[]);
                 }
                 _ => {}
             }

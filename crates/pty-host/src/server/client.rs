@@ -8,7 +8,7 @@ use ptyhost_protocol::*;
 use ptyhost_system::{Moment, Port, os};
 
 use super::claims::HeldClaim;
-use super::feeds::{Reader, Viewer, Waiter, Watcher};
+use super::feeds::{Reader, ScriptWaiter, Viewer, Waiter, Watcher};
 use super::peer::Peer;
 use crate::session::Session;
 use crate::turn::Turn;
@@ -34,6 +34,8 @@ pub struct Client {
     pub separate_by: Option<Moment>,
     /// It is in the middle of its input, which no other's may enter.
     pub floor: Option<Floor>,
+    /// The latest size in the layout that it was sent, if it has asked for that.
+    pub layout_sent: Option<SizeAt>,
     pub gone: bool,
     heartbeats: u64,
     heartbeat_at: Moment,
@@ -50,7 +52,7 @@ pub enum Feed {
 pub enum Awaiting {
     Stop,
     Wait(Waiter),
-    Script(ScriptId),
+    Script(ScriptWaiter),
     /// A rename that waits for the lock on a name, until this time.
     Change(Change, Moment),
 }
@@ -76,6 +78,7 @@ impl Client {
             awaiting: None,
             separate_by: None,
             floor: None,
+            layout_sent: None,
             gone: false,
             heartbeats: 0,
             heartbeat_at: now + HEARTBEAT_INTERVAL,
@@ -167,6 +170,9 @@ impl Client {
             return;
         }
         self.queue_heartbeat(session, turn);
+        if self.layout_sent.is_some_and(|sent| session.record().sizes.last() != Some(&sent)) {
+            self.send_layout(session.record());
+        }
         let had_room = self.peer.has_room();
         for _ in 0..CHUNKS_PER_TURN {
             let before = self.peer.unsent();
@@ -187,6 +193,11 @@ impl Client {
             }
         }
         turn.again();
+    }
+
+    pub fn send_layout(&mut self, record: &Record) {
+        self.layout_sent = record.sizes.last().copied();
+        self.peer.send(Event::Layout(record.layout()));
     }
 
     /// Queues the feed's next frames.

@@ -117,7 +117,7 @@ impl Keyboard {
             Some(&Typing::End { close }) => {
                 if close {
                     // The pipe of a script shell is the host's own way to it.
-                    if session.record().kind == Kind::ScriptShell {
+                    if session.record().kind.runs_scripts() {
                         require_input(session)?;
                     }
                     let closed = ready!(self.close(session, turn));
@@ -220,8 +220,13 @@ fn require_input(session: &Session) -> Result<(), Error> {
         return Err(Error::Ended { session: id.clone() });
     }
     let why = match session.record().kind {
+        Kind::ScriptTerminal if session.record().running_script().is_none() => {
+            "no script is running; use `ptyhost exec`"
+        }
         _ if session.io().takes_input() => return Ok(()),
-        Kind::ScriptShell => "it runs scripts; use `ptyhost exec`",
+        Kind::ScriptShell => {
+            "it runs scripts with no terminal; use `ptyhost exec`, with --tty for a new shell that can be typed at"
+        }
         _ => "its stdin is closed or is not the host's; `new --no-tty --stdin` keeps one open",
     };
     Err(ErrorCode::Refused.because(format!("session {id} takes no input: {why}")))

@@ -147,6 +147,7 @@ impl Peer {
             // A viewer may have sent these before it heard that its view was over.
             (Resize(_) | Theme(_) | Shown(_), _) => {}
             (Status(_) | Screen(_) | Summary(_) | Await(_) | Claim(_), _) => {}
+            (Layout(_) | Recap(_) | Commands(_), _) => {}
             (_, Role::Viewer { read_only: true }) => return Err("this client is read-only"),
             _ if request.kind() >= FIRST_MACHINE_KIND => {
                 return Err("that request is for `ptyhost bridge`, not for a session");

@@ -10,7 +10,7 @@ use ptyhost_system::{os, process};
 use super::claims::HeldClaim;
 use super::client::{Awaiting, Feed};
 use super::clients::Clients;
-use super::feeds::{Reader, Viewer, Waiter, Watcher};
+use super::feeds::{Reader, ScriptWaiter, Viewer, Waiter, Watcher};
 use super::keyboard::Keyboard;
 use crate::session::{FreshLook, OutputTaken, Session};
 use crate::turn::Turn;
@@ -127,12 +127,23 @@ impl Dispatcher<'_> {
             Request::Change(change) => return self.change(index, change, turn),
             Request::Exec(request) => {
                 let taken = ready!(session.poll_output());
-                answer = Some(Event::Script(self.exec(index, request, taken, turn)?));
+                answer =
+                    Some(Event::Script(Box::new(ready!(self.exec(index, request, taken, turn))?)));
             }
             Request::CancelScript(()) => match session.cancel_script(turn)? {
-                Some(id) => client.awaiting = Some(Awaiting::Script(id)),
+                Some(id) => client.awaiting = Some(Awaiting::Script(ScriptWaiter::new(id))),
                 None => answer = Some(Event::Done(())),
             },
+            Request::Layout(()) => client.send_layout(session.record()),
+            Request::Recap(from) => {
+                let taken = ready!(session.poll_output());
+                answer = Some(Event::Recap(Box::new(session.recap(*from, taken))));
+            }
+            Request::Commands(()) => {
+                ready!(session.poll_output());
+                answer = Some(Event::Commands(session.commands()));
+            }
+            Request::Environment(()) => answer = Some(Event::Environment(session.environment()?)),
             // A theme from any other client is ignored, and the peer gives no other request.
             _ => {}
         }
@@ -242,19 +253,20 @@ impl Dispatcher<'_> {
         request: &ExecRequest,
         taken: OutputTaken,
         turn: &mut Turn,
-    ) -> Result<Script, Error> {
+    ) -> Poll<Result<Script, Error>> {
         let client = &mut self.clients.connected[index];
         let agent = client.claim.as_ref().and_then(|held| held.claim.agent.as_ref());
         if let Some(agent) = agent.filter(|_| self.session.record().running_script().is_none()) {
             self.session.follow_agent(agent);
         }
-        let script = self.session.exec(request, taken, turn)?;
+        let script = ready!(self.session.exec(request, taken, turn))?;
         if let Some(held) = client.claim.as_mut().filter(|held| held.claim.to == Claimed::Output) {
             held.place.get_or_insert(script.from);
         }
         let is_running = script.state == ScriptState::Running;
-        client.awaiting = is_running.then(|| Awaiting::Script(script.id.clone()));
-        Ok(script)
+        client.awaiting =
+            is_running.then(|| Awaiting::Script(ScriptWaiter::new(script.id.clone())));
+        Poll::Ready(Ok(script))
     }
 
     /// Queues the answers, and the watchers' summaries, that have become due.
@@ -270,7 +282,8 @@ impl Dispatcher<'_> {
     }
 
     fn poll_awaited(&mut self, index: usize, turn: &mut Turn) -> Poll<Event> {
-        let is_waiter = matches!(self.clients.connected[index].awaiting, Some(Awaiting::Wait(_)));
+        let awaiting = &self.clients.connected[index].awaiting;
+        let is_waiter = matches!(awaiting, Some(Awaiting::Wait(_) | Awaiting::Script(_)));
         let has_queued_input = is_waiter && self.clients.has_queued_input();
         let client = &mut self.clients.connected[index];
         let session = &mut *self.session;
@@ -285,11 +298,10 @@ impl Dispatcher<'_> {
                 has_queued_input,
                 turn
             ))),
-            Some(Awaiting::Script(id)) => match session.record().script(id) {
-                Ok(script) if script.state == ScriptState::Running => return Poll::Pending,
-                Ok(script) => Event::Script(script.clone()),
-                Err(error) => Event::Refused(error),
-            },
+            Some(Awaiting::Script(waiter)) => {
+                let script = ready!(waiter.poll(session, has_queued_input, turn));
+                script.map(Box::new).map_or_else(Event::Refused, Event::Script)
+            }
             Some(Awaiting::Change(_, until)) if turn.now >= *until => {
                 Event::Refused(still_locked("claim the name"))
             }

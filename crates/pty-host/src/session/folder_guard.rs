@@ -12,6 +12,7 @@ use ptyhost_system::os::{self, SignalPipe};
 use ptyhost_system::{Moment, Port};
 
 use super::agent_link;
+use super::commands::Commands;
 use super::output::Output;
 use super::program::KeeperLink;
 use super::screen::LiveScreen;
@@ -49,6 +50,7 @@ pub struct Contents<'a> {
     pub state: &'a mut State,
     pub output: &'a mut Output,
     pub screen: &'a mut LiveScreen,
+    pub commands: &'a Commands,
     pub keeper: &'a KeeperLink,
 }
 
@@ -138,7 +140,7 @@ impl FolderGuard {
     }
 
     fn mend(&mut self, has_lock: bool, contents: Contents<'_>) -> Result<(), Error> {
-        let Contents { state, output, screen, keeper } = contents;
+        let Contents { state, output, screen, commands, keeper } = contents;
         let folder = state.folder();
         let has_socket = folder.socket_path().exists();
         let has_files = has_lock && folder.record_path().exists() && !output.journal().is_damaged();
@@ -160,6 +162,7 @@ impl FolderGuard {
             self.reclaim_name(state);
             agent_link::restore(state);
             output.restore_files()?;
+            commands.restore(state);
             screen.write_checkpoint(output.journal(), state);
         }
         let what = if has_files { "the socket" } else { "the session's files" };

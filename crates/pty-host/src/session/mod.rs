@@ -9,12 +9,14 @@
 //! | `screen/` | The model, the answers to queries, the checkpoint |
 //! | `program/` | The program's processes and terminal, and the link to the keeper |
 //! | `activity/` | Reports, holds and attention, and the judgement of activity |
+//! | `commands/` | The records of the commands that a terminal's shell runs |
 //! | `lifecycle/` | Rules, the stop, the program's end, its leftovers |
 //! | `shell/` | The scripts of a persistent shell |
 //! | `folder_guard.rs` | The lock and the socket, and putting back a deleted folder |
 
 mod activity;
 mod agent_link;
+mod commands;
 mod folder_guard;
 mod freshness;
 mod lifecycle;
@@ -33,24 +35,27 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use activity::reports::{self, Reports};
-pub use activity::{Helpers, Judgement, PortCheck};
-use activity::{Look, TerminalModes, attention, holds};
+pub use activity::{Helpers, Judgement, PortCheck, Repose, Settlement};
+use activity::{Look, TerminalModes, add_details, attention, holds};
 use bytes::Buf;
+use commands::Commands;
 use folder_guard::{Contents, FolderGuard};
 pub use freshness::{FreshLook, OutputTaken};
 use freshness::{Freshness, Need};
-use lifecycle::{Leftovers, ProgramEnd, RuleWatch, Stopper, by_server};
+use lifecycle::{Leftovers, ProgramEnd, RuleWatch, Stopper};
 pub use output::Journal;
 use output::{Output, Take};
 pub use program::ProgramIo;
 use program::{ExitWatch, KeeperLink, Program};
 use ptyhost_protocol::*;
+use ptyhost_screen::Found;
 use ptyhost_store::{Folder, Screen, StopOrder};
 use ptyhost_system::{Moment, wall_clock};
 pub use screen::{LiveScreen, MarkKind};
 use shell::ScriptShell;
-pub use shell::dialect;
-pub use state::{Live, Saved, State};
+pub use shell::SnapshotFile;
+pub use shell::dialect::Dialect;
+pub use state::{Live, Saved, SavedShell, State};
 use suspension::SuspendKey;
 
 use crate::shared::descriptors::Descriptors;
@@ -69,6 +74,7 @@ pub struct Session {
     program: Program,
     helpers: Helpers,
     reports: Reports,
+    commands: Commands,
     suspend_key: SuspendKey,
     rules: RuleWatch,
     stopper: Stopper,
@@ -79,6 +85,8 @@ pub struct Session {
     freshness: Freshness,
     /// The latest output or input.
     active_at: Moment,
+    /// Where the output stood when the latest input was written.
+    typed_at: Offset,
 }
 
 /// How a server came to be.
@@ -99,6 +107,21 @@ pub struct ClientFacts {
     pub oldest_mark: Option<u64>,
 }
 
+/// Takes in something that the scanner found, once, however often the output is replayed.
+fn take_in(
+    found: Found,
+    journal: &Journal,
+    commands: &mut Commands,
+    reports: &mut Reports,
+    program: &mut Program,
+    state: &mut State,
+) {
+    if found.end > state.live().declarations.noted {
+        commands.note_output(&found, journal, state);
+        reports.note_output(found, program, state);
+    }
+}
+
 impl Session {
     /// Picks the session up where the keeper or the previous server left it.
     pub fn open(
@@ -111,7 +134,8 @@ impl Session {
         let page = Page::map(&descriptors.page).doing("map shared memory")?;
         let mut state = State::load(folder, descriptors.saved, page)?;
         first_exec::resume(state.folder(), state.record().name.as_ref(), &notes, page);
-        let identity = state.record().program.clone().or_else(|| page.program());
+        // The page has a new shell before the record does.
+        let identity = page.program().or_else(|| state.record().program.clone());
         state.edit().record.program = identity.clone();
         let (watch, handover) = match origin {
             Origin::First(watch @ Some(_)) => (ExitWatch::through(identity, watch), None),
@@ -124,12 +148,15 @@ impl Session {
             state.log(Happening::ServerReplaced { reason, by, timer_ms, version, fell_back });
         }
 
-        let is_terminal = state.record().kind == Kind::Terminal;
-        let (input, shell) = match scripts {
-            Some(files) => (None, Some(ScriptShell::new(input, files, &state)?)),
-            None if is_terminal => (Some(output.try_clone().doing("keep the terminal")?), None),
+        let is_terminal = state.record().kind.has_terminal();
+        let (pipe, shell) = match scripts {
+            Some(files) => {
+                (None, Some(ScriptShell::new(input, files, descriptors.succession, &mut state)?))
+            }
             None => (input, None),
         };
+        let input =
+            if is_terminal { Some(output.try_clone().doing("keep the terminal")?) } else { pipe };
         let io = ProgramIo::new(input, far_side, is_terminal).doing("watch the program's input")?;
         // The previous server may have died between saving a size and setting it.
         io.set_size(state.record().size(), state.live().theme.cell);
@@ -137,7 +164,10 @@ impl Session {
             Program::new(io, KeeperLink::new(notes, &state).doing("watch the keeper")?);
         let output = Output::open(output, relay, descriptors.spill, &mut state)?;
         let mut reports = Reports::default();
-        let on_report = |found, state: &mut State| reports.note_output(found, &mut program, state);
+        let mut commands = Commands::new(descriptors.commands, &state);
+        let on_report = |found, state: &mut State| {
+            take_in(found, output.journal(), &mut commands, &mut reports, &mut program, state);
+        };
         let screen =
             LiveScreen::rebuild(descriptors.checkpoint, output.journal(), &mut state, on_report);
         Ok(Session {
@@ -149,11 +179,13 @@ impl Session {
             guard: FolderGuard::new(lock, listener)?,
             freshness: Freshness::default(),
             active_at: Moment::now(),
+            typed_at: state.latest_input(),
             state,
             output,
             screen,
             program,
             reports,
+            commands,
             end,
             shell,
         })
@@ -188,6 +220,32 @@ impl Session {
 
     pub fn active_at(&self) -> Moment {
         self.active_at
+    }
+
+    /// Whether there has been output since the latest input was written.
+    pub fn has_drawn(&self) -> bool {
+        self.state.output_end() > self.typed_at
+    }
+
+    /// Whether a persistent shell is in the middle of a script, which is not being abandoned.
+    pub fn is_running_script(&self) -> bool {
+        self.shell.as_ref().is_some_and(ScriptShell::is_running) && !self.end.is_under_way()
+    }
+
+    /// The commands or scripts that are remembered.
+    pub fn commands(&self) -> Vec<CommandRecord> {
+        self.commands.all(&self.state)
+    }
+
+    /// A persistent shell's directory and exported variables.
+    pub fn environment(&self) -> Result<Environment, Error> {
+        self.record().require_script_shell()?;
+        self.state.require_running()?;
+        let saved = self.shell.as_ref().and_then(|shell| shell.environment(&self.state));
+        saved.ok_or_else(|| {
+            let id = &self.record().id;
+            ErrorCode::Refused.because(format!("the shell of session {id} has not saved its state"))
+        })
     }
 
     /// Whether output is left unread while the last lossless reader is at this place.
@@ -240,11 +298,13 @@ impl Session {
             Need::Output => (Take::All, false),
             Need::Nothing => (Take::Batch, false),
         };
-        let Session { state, screen, program, reports, .. } = self;
+        let Session { state, screen, program, reports, commands, .. } = self;
         let look = wants_look.then(|| Look::take(&self.helpers, program, state));
         self.output.take(take, lossless, state, turn.cx, |journal, state| {
             self.active_at = turn.now;
-            screen.scan(journal, state, |found, state| reports.note_output(found, program, state));
+            screen.scan(journal, state, |found, state| {
+                take_in(found, journal, commands, reports, program, state);
+            });
             screen.checkpointed()
         });
         self.freshness.provide(take != Take::Batch, look);
@@ -254,17 +314,29 @@ impl Session {
         if self.end.is_settled() {
             self.record_end(turn);
         }
+        self.commands.write(&self.state);
     }
 
+    /// Records the program's end, unless it is a persistent shell and another takes its place.
     fn record_end(&mut self, turn: &mut Turn) {
         let state = &mut self.state;
+        let code = self.end.exit(Coverage::Partial, state).shell_code();
+        if let Some(shell) = &mut self.shell {
+            // The environment's lifetime is a rule: a shell that succeeds hands its jobs over.
+            let hands_over =
+                code == Some(0) && state.record().rules.lifetime == Lifetime::Environment;
+            let may_go_on = state.live().stopped.is_none() && !hands_over;
+            if let Some(successor) = shell.note_exit(code, may_go_on, &self.program, state, turn) {
+                self.end = ProgramEnd::new(ExitWatch::new(Some(successor)), state);
+                turn.again();
+                return;
+            }
+        }
         self.screen.update_title(self.output.journal(), state);
+        self.commands.end(code, state.output_end(), state);
+        self.commands.write(state);
         let coverage = self.leftovers.search(&mut self.program, state, turn);
         let exit = self.end.exit(coverage, state);
-        if let Some(shell) = &mut self.shell {
-            shell.note_exit(exit.shell_code(), state, turn.now);
-            shell.record_end(state);
-        }
         self.end.record(exit, !self.leftovers.are_gone(), state, turn);
     }
 
@@ -277,8 +349,11 @@ impl Session {
         reports::settle_reporters(&mut self.state, turn);
         self.screen.forget_marks_before(clients.oldest_mark.unwrap_or(u64::MAX));
         if !self.is_over() {
-            let Session { state, output, screen, program, .. } = self;
-            self.guard.advance(Contents { state, output, screen, keeper: &program.keeper }, turn);
+            let Session { state, output, screen, commands, program, .. } = self;
+            self.guard.advance(
+                Contents { state, output, screen, commands, keeper: &program.keeper },
+                turn,
+            );
         }
     }
 
@@ -288,12 +363,6 @@ impl Session {
     }
 
     fn due_order(&mut self, clients: ClientFacts, turn: &mut Turn) -> Option<StopOrder> {
-        if !self.state.has_stop_under_way()
-            && self.shell.as_ref().is_some_and(|shell| shell.is_stuck(turn))
-        {
-            let reason = "its shell did not abandon a cancelled script".to_owned();
-            return Some(by_server(Cause::Killed, None, Some(reason)));
-        }
         if !self.do_rules_apply() {
             return None;
         }
@@ -395,6 +464,18 @@ impl Session {
         look.look().judge(modes, has_queued_input, &self.program, &mut self.state)
     }
 
+    /// What the foreground job is doing about its input.
+    pub fn repose(&mut self, look: &FreshLook) -> Repose {
+        Repose::of(look.look(), &mut self.program)
+    }
+
+    /// What has happened since a place in the output.
+    pub fn recap(&mut self, from: ReadFrom, _: OutputTaken) -> Recap {
+        let record = self.state.current_record();
+        let commands = self.commands();
+        self.current_screen().recap(from, &record, &commands)
+    }
+
     pub fn is_serving(&mut self, port: &mut PortCheck) -> bool {
         port.is_served(&mut self.program, &self.state)
     }
@@ -409,7 +490,7 @@ impl Session {
         let mut status = self.state.current_record().status(Liveness::Responsive, wall_clock());
         status.activity = judgement.activity;
         status.work = judgement.work;
-        status.foreground = judgement.foreground;
+        add_details(&mut status, judgement.foreground, look.look(), &self.state);
         status.problem =
             self.journal().failure().map(|error| format!("cannot write output to disk: {error}"));
         status
@@ -449,7 +530,12 @@ impl Session {
 
     /// Signals each process of the foreground job.
     pub fn signal(&mut self, name: &str, by: Sender) -> Result<Vec<Pid>, Error> {
-        let (signal, pids) = self.program.signal_foreground(name, &self.state)?;
+        // A persistent shell itself, and what earlier scripts left running, are spared.
+        let tree = match self.shell {
+            Some(_) => shell::script_tree(&mut self.program, &self.state),
+            None => self.program.tree(&self.state),
+        };
+        let (signal, pids) = self.program.signal_foreground(name, &tree.members, &self.state)?;
         // A job that stops now does so at the sender's wish, not for the suspend key.
         self.state.edit().live.suspension = None;
         let listed = pids.iter().copied().take(MAX_LISTED).collect();
@@ -540,15 +626,28 @@ impl Session {
         request: &ExecRequest,
         _: OutputTaken,
         turn: &mut Turn,
-    ) -> Result<Script, Error> {
+    ) -> Poll<Result<Script, Error>> {
         let known = self.record().script(&request.id).cloned();
-        let Some(text) = request.script.as_ref().filter(|_| known.is_err()) else { return known };
-        if self.shell.is_some() || self.state.has_ended() {
+        let is_new = known.is_err() && request.script.is_some();
+        if is_new && (self.shell.is_some() || self.state.has_ended()) {
             self.state.require_running()?;
         }
-        let Some(shell) = &mut self.shell else { return known };
+        let Some(shell) = &mut self.shell else { return Poll::Ready(known) };
+        if let Some(wanted) = &request.shell {
+            shell::check_options(wanted, is_new, &self.state)?;
+        }
+        if request.cancel && known.as_ref().is_ok_and(|script| script.to.is_none()) {
+            shell.cancel(&mut self.state, turn);
+        }
+        let Some(text) = request.script.as_ref().filter(|_| is_new) else {
+            return Poll::Ready(known);
+        };
+        if self.end.is_under_way() && self.state.record().running_script().is_none() {
+            // The shell is dead, and the turn that replaces it is to come.
+            return Poll::Pending;
+        }
         self.rules.touch();
-        shell.start(request, text, &mut self.program, &mut self.state, turn)
+        Poll::Ready(shell.start(request, text, &mut self.program, &mut self.state, turn))
     }
 
     /// Begins to abandon the running script, if there is one, and gives its id.
@@ -615,7 +714,9 @@ impl Session {
     pub fn note_typing(&mut self, bytes: &[u8], turn: &mut Turn) {
         self.note_attendance();
         self.active_at = turn.now;
+        self.typed_at = self.state.output_end();
         self.state.note_change();
+        self.commands.note_typing(bytes, &self.state);
         self.suspend_key.note_typing(bytes, &mut self.program, &mut self.state, turn);
         self.reports.note_typing(bytes, &mut self.program, &mut self.state);
         self.state.save();

@@ -23,6 +23,10 @@ pub struct Descriptors<F = File> {
     pub relay: Option<(F, F)>,
     /// A persistent shell's next script, and the pipe that it reports on.
     pub scripts: Option<(F, F)>,
+    /// What the next shell needs: its ends of `input` and of the reports' pipe, and the snapshots.
+    pub succession: Option<[F; 3]>,
+    /// The records of a terminal's commands.
+    pub commands: Option<F>,
     /// The words of [`super::page::Page`].
     pub page: F,
     /// The session's saved state.
@@ -39,6 +43,9 @@ impl<F> Descriptors<F> {
     /// The same descriptors, each in another form.
     pub fn map<G>(self, convert: impl Fn(F) -> io::Result<G>) -> io::Result<Descriptors<G>> {
         let pair = |(first, second)| io::Result::Ok((convert(first)?, convert(second)?));
+        let triple = |[first, second, third]: [F; 3]| {
+            io::Result::Ok([convert(first)?, convert(second)?, convert(third)?])
+        };
         Ok(Descriptors {
             lock: convert(self.lock)?,
             listener: convert(self.listener)?,
@@ -47,6 +54,8 @@ impl<F> Descriptors<F> {
             input: self.input.map(&convert).transpose()?,
             relay: self.relay.map(pair).transpose()?,
             scripts: self.scripts.map(pair).transpose()?,
+            succession: self.succession.map(triple).transpose()?,
+            commands: self.commands.map(&convert).transpose()?,
             page: convert(self.page)?,
             saved: convert(self.saved)?,
             checkpoint: convert(self.checkpoint)?,

@@ -9,3 +9,5 @@ pub mod first_exec;
 pub mod handover;
 pub mod notes;
 pub mod page;
+#[allow(unsafe_code, reason = "it execs")]
+pub mod program_command;

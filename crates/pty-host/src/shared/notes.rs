@@ -1,6 +1,7 @@
 //! What keeper and server tell each other, a datagram at a time. Neither ever waits to send.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use ptyhost_protocol::Pid;
 use ptyhost_system::os;
@@ -24,6 +25,7 @@ pub enum Note {
         listens: bool,
         #[serde(default)]
         stack: u64,
+        timeout: Option<Duration>,
     },
     /// The program's process is about to exec. With this come a pipe, which the exec closes and a
     /// failure is written to, and a watch on the process if the system has those.

@@ -1,26 +1,24 @@
-//! A session's program before its start: its descriptors, its environment and its exec.
+//! A session's program before its start: its descriptors, its command line and its environment.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use nix::fcntl::OFlag;
 use nix::sys::termios::{InputFlags, SetArg, tcgetattr, tcsetattr};
 use portable_pty::PtySize;
 use ptyhost_protocol::*;
 use ptyhost_store::members::MARK_VARIABLE;
 use ptyhost_store::{DIR_VARIABLE, Folder};
-use ptyhost_system::os::{self, Detachment};
-use ptyhost_system::random_bits;
+use ptyhost_system::{os, random_bits};
 
 use super::integration;
-use crate::session::{Live, dialect};
+use crate::session::{Dialect, Live, SnapshotFile};
 use crate::shared::descriptors::file;
+use crate::shared::program_command::{
+    Ends, ProgramCommand, lookup, open_terminal, shell_variables,
+};
 
 /// Both ends of everything between the host and the program. The host's are described at
 /// [`Descriptors`](crate::shared::descriptors::Descriptors).
@@ -30,27 +28,26 @@ pub struct Wiring {
     pub input: Option<File>,
     pub relay: Option<(File, File)>,
     pub scripts: Option<(File, File)>,
+    pub succession: Option<[File; 3]>,
     /// The path of the terminal.
     pub terminal: Option<String>,
     pub program: Ends,
 }
 
-/// The program's ends.
-pub struct Ends {
-    stdio: [Stdio; 3],
-    terminal: bool,
-    extra: Vec<(OwnedFd, RawFd)>,
-}
-
 impl Wiring {
-    pub fn open(kind: Kind, size: Size) -> Result<Wiring, Error> {
-        match kind {
-            Kind::Terminal => {
+    pub fn open(kind: Kind, size: Size, session: &SessionId) -> Result<Wiring, Error> {
+        let wiring = match kind {
+            Kind::Terminal | Kind::ScriptTerminal => {
                 Wiring::terminal(size).map_err(|error| Error::NoPty { source: error.into() })
             }
             Kind::Background(stdin) => Wiring::background(stdin).doing("make a pipe"),
-            Kind::ScriptShell => Wiring::script_shell().doing("make a pipe"),
+            Kind::ScriptShell => Wiring::background(Stdin::Null).doing("make a pipe"),
             _ => Err(Error::unsupported("this kind of session")),
+        }?;
+        if kind.runs_scripts() {
+            wiring.for_scripts(session).doing("make a pipe")
+        } else {
+            Ok(wiring)
         }
     }
 
@@ -65,11 +62,9 @@ impl Wiring {
         // SAFETY: `pair` keeps it open.
         let output = file(unsafe { os::duplicate(master) }?);
         os::set_nonblocking(&output)?;
-        let open = |flags: OFlag| {
-            let flags = (flags | OFlag::O_NOCTTY).bits();
-            File::options().read(true).write(true).custom_flags(flags).open(&path)
-        };
-        let slave = open(OFlag::empty())?;
+        let slave = open_terminal(&path)?;
+        let far_side = open_terminal(&path)?;
+        os::set_nonblocking(&far_side)?;
         let mut settings = tcgetattr(&slave)?;
         settings.input_flags |= InputFlags::IUTF8;
         tcsetattr(&slave, SetArg::TCSANOW, &settings)?;
@@ -77,12 +72,13 @@ impl Wiring {
         let stdio = [slave.try_clone()?.into(), slave.try_clone()?.into(), slave.into()];
         Ok(Wiring {
             output,
-            far_side: open(OFlag::O_NONBLOCK)?,
+            far_side,
             input: None,
             relay: Some((file(relay_out), file(relay_in))),
             scripts: None,
+            succession: None,
             terminal: Some(path.to_string_lossy().into_owned()),
-            program: Ends { stdio, terminal: true, extra: Vec::new() },
+            program: Ends { stdio, terminal: Some(0), extra: Vec::new() },
         })
     }
 
@@ -106,50 +102,52 @@ impl Wiring {
             input,
             relay: None,
             scripts: None,
+            succession: None,
             terminal: None,
-            program: Ends { stdio, terminal: false, extra: Vec::new() },
+            program: Ends { stdio, terminal: None, extra: Vec::new() },
         })
     }
 
-    /// The shell's own stdout and stderr, with its prompts, go nowhere; a script gets the pipe.
-    fn script_shell() -> io::Result<Wiring> {
-        let mut wiring = Wiring::background(Stdin::Pipe)?;
-        if let Some(input) = &mut wiring.input {
-            input.write_all(dialect::PRELUDE)?;
-        }
-        let script = os::anonymous_file(c"ptyhost-script")?;
+    /// Has a persistent shell stand between the host and this output.
+    fn for_scripts(mut self, session: &SessionId) -> io::Result<Wiring> {
+        let (commands, input) = io::pipe()?;
         let (reports, reporter) = io::pipe()?;
+        os::set_nonblocking(&input)?;
         os::set_nonblocking(&reports)?;
-        let [_, stdout, stderr] = &mut wiring.program.stdio;
-        *stdout = Stdio::null();
-        *stderr = Stdio::null();
-        let fds = [wiring.far_side.as_fd(), script.as_fd(), reporter.as_fd()];
-        for (fd, number) in fds.into_iter().zip(dialect::DESCRIPTORS) {
-            wiring.program.extra.push((fd.try_clone_to_owned()?, number));
-        }
-        wiring.scripts = Some((script, file(reports)));
-        Ok(wiring)
+        let commands = file(commands);
+        let reporter = file(reporter);
+        let script = os::anonymous_file(c"ptyhost-script")?;
+        let output = match &self.terminal {
+            Some(path) => open_terminal(path.as_ref())?,
+            None => self.far_side.try_clone()?,
+        };
+        let has_terminal = self.terminal.is_some();
+        self.program = Ends::of_shell(&commands, [&output, &script, &reporter], has_terminal)?;
+        self.input = Some(file(input));
+        self.scripts = Some((script, file(reports)));
+        self.succession = Some([commands, reporter, SnapshotFile::create(session)?]);
+        Ok(self)
     }
 }
 
-/// A variable of the creator's, after these changes.
-fn lookup(changes: &[(OsString, Option<OsString>)], name: &str) -> Option<OsString> {
-    let changed = changes.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone());
-    changed.unwrap_or_else(|| std::env::var_os(name))
-}
-
 /// A variable as the program would get it from its creator, unless it is empty.
-fn chosen(spec: &Spec, name: &str) -> Option<OsString> {
-    lookup(&spec.env, name).filter(|value| !value.is_empty())
+pub fn chosen(spec: &Spec, name: &str) -> Option<OsString> {
+    lookup(&spec.env, spec.clean_env, name).filter(|value| !value.is_empty())
 }
 
 /// The program and its arguments.
 pub fn command_line(spec: &Spec) -> Vec<OsString> {
-    if spec.kind == Kind::ScriptShell {
+    let script_shell = || {
         let path = chosen(spec, "PATH").unwrap_or_default();
         let has_bash = std::env::split_paths(&path).any(|folder| folder.join("bash").is_file());
-        let words = if has_bash { dialect::BASH } else { dialect::SH };
-        return words.iter().map(OsString::from).collect();
+        let dialect = if has_bash { Dialect::Bash } else { Dialect::Sh };
+        dialect.command(spec.kind.has_terminal()).into_iter().map(OsString::from)
+    };
+    if spec.kind.runs_scripts() {
+        return script_shell().collect();
+    }
+    if spec.is_command_line {
+        return script_shell().take(1).chain(["-c".into()]).chain(spec.command.clone()).collect();
     }
     if !spec.command.is_empty() {
         return spec.command.clone();
@@ -163,7 +161,8 @@ pub fn command_line(spec: &Spec) -> Vec<OsString> {
 pub fn link_agent(folder: &Folder, spec: &Spec) -> Option<OsString> {
     let explicit = spec.env.iter().any(|(key, _)| key == AGENT_VARIABLE);
     let fits = folder.agent_path().as_os_str().len() <= os::MAX_SOCKET_PATH;
-    let agent = chosen(spec, AGENT_VARIABLE).filter(|_| fits && !explicit)?;
+    let agent =
+        std::env::var_os(AGENT_VARIABLE).filter(|own| fits && !explicit && !own.is_empty())?;
     // Past any enclosing session's link, which goes when that session does.
     let agent = std::fs::canonicalize(&agent).map_or(agent, OsString::from);
     folder.point(folder.agent_path(), Path::new(&agent)).ok().map(|()| agent)
@@ -179,7 +178,7 @@ pub fn variables(
 ) -> Vec<(OsString, Option<OsString>)> {
     let mut changes: Vec<(&str, Option<&OsStr>)> = Vec::new();
     let agent = folder.agent_path();
-    if spec.kind == Kind::Terminal {
+    if spec.kind.has_terminal() {
         changes.push(("TERM", Some("xterm-256color".as_ref())));
         // These describe the creator's terminal, not this one.
         changes.extend(["TMUX", "TMUX_PANE", "STY", "COLUMNS", "LINES"].map(|key| (key, None)));
@@ -187,9 +186,9 @@ pub fn variables(
             changes.push(("LANG", Some("C.UTF-8".as_ref())));
         }
     }
-    if spec.kind == Kind::ScriptShell {
-        // An interactive shell would otherwise cut the user's history short, or run a start-up file.
-        changes.extend([("HISTFILE", Some("".as_ref())), ("ENV", None)]);
+    if spec.kind.runs_scripts() {
+        let own = shell_variables(spec.kind).into_iter();
+        changes.extend(own.map(|(key, value)| (key, value.map(OsStr::new))));
     }
     if spec.cwd.is_some() {
         changes.push(("PWD", Some(cwd.as_os_str())));
@@ -204,66 +203,12 @@ pub fn variables(
     own.chain(spec.env.iter().cloned()).collect()
 }
 
-/// A program that is ready to be exec'd.
-pub struct ProgramCommand {
-    line: Vec<OsString>,
-    /// The changes to the creator's environment, in order.
-    variables: Vec<(OsString, Option<OsString>)>,
-    stdio: [Stdio; 3],
-    detachment: Detachment,
-}
-
-impl ProgramCommand {
-    pub fn new(
-        line: Vec<OsString>,
-        variables: Vec<(OsString, Option<OsString>)>,
-        ends: Ends,
-    ) -> ProgramCommand {
-        let detachment =
-            Detachment { terminal: ends.terminal, extra: ends.extra, ..Detachment::default() };
-        ProgramCommand { line, variables, stdio: ends.stdio, detachment }
-    }
-
-    /// Has it mark its commands, if it is an interactive shell, and gives the key in those marks.
-    pub fn integrate(&mut self, folder: &Folder) -> Option<String> {
-        let key = format!("{:016x}", random_bits());
-        let variable = |name: &str| lookup(&self.variables, name);
-        let launch = integration::prepare(&self.line, &variable, &key, folder)?;
-        self.line = launch.line;
-        self.variables.extend(launch.variables);
-        self.detachment.extra.extend(launch.descriptors);
-        Some(key)
-    }
-
-    /// Gives it its creator's umask, limits and descriptors.
-    pub fn inherit(&mut self, creator: Detachment) {
-        self.detachment.umask = creator.umask;
-        self.detachment.limits = creator.limits;
-        self.detachment.extra.extend(creator.extra);
-    }
-
-    /// Becomes the program. It returns only if that fails.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Detachment::apply`].
-    pub unsafe fn exec(self) -> Error {
-        let program = &self.line[0];
-        let mut command = Command::new(program);
-        let [stdin, stdout, stderr] = self.stdio;
-        command.args(&self.line[1..]).stdin(stdin).stdout(stdout).stderr(stderr);
-        for (key, value) in self.variables {
-            match value {
-                Some(value) => command.env(key, value),
-                None => command.env_remove(key),
-            };
-        }
-        // SAFETY: the caller's promise.
-        let error = match unsafe { self.detachment.apply(&mut command) } {
-            Ok(()) => command.exec(),
-            Err(error) => error,
-        };
-        let exists = program.as_encoded_bytes().contains(&b'/') && Path::new(program).exists();
-        Error::cannot_run(program, exists, error)
-    }
+/// Has the program mark its commands, if it is an interactive shell, and gives the key in those marks.
+pub fn integrate(program: &mut ProgramCommand, folder: &Folder) -> Option<String> {
+    let key = format!("{:016x}", random_bits());
+    let launch = integration::prepare(&program.line, &|name| program.variable(name), &key, folder)?;
+    program.line = launch.line;
+    program.variables.extend(launch.variables);
+    program.pass_on(launch.descriptors);
+    Some(key)
 }

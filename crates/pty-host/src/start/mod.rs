@@ -11,7 +11,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 
-use command::{ProgramCommand, Wiring};
+use command::Wiring;
 use launcher::{Launcher, NameClaim};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::Signal;
@@ -19,16 +19,17 @@ use nix::sys::stat::{Mode, umask};
 use ptyhost_protocol::*;
 use ptyhost_store::members::{KEEPER_NAME, SERVER_NAME};
 use ptyhost_store::{Folder, is_named_by_host, machine};
-use ptyhost_system::os::{self, Detachment};
+use ptyhost_system::os::{self, Detachment, Limit};
 use ptyhost_system::process::FileId;
 use ptyhost_system::{Moment, process, random_bits, wall_clock};
 
 use crate::fork;
 use crate::keeper::Keeper;
 use crate::server::{self, Origin};
-use crate::session::{Helpers, Live, Saved};
+use crate::session::{Helpers, Live, Saved, SavedShell};
 use crate::shared::descriptors::{Descriptors, file};
 use crate::shared::page::{Page, Word};
+use crate::shared::program_command::ProgramCommand;
 
 /// What a server needs for its own descriptors, a whole journal and a few clients. With fewer, the
 /// program would start and no server could ever be asked to stop it.
@@ -105,11 +106,11 @@ fn begin(
     inherited.retain(|fd| named.contains(&fd.as_raw_fd()));
     let detachment = take_over_settings(inherited)?;
     let cwd = enter_directory(&request.spec)?;
-    let mut outcome = prepare(folder, &request, &cwd);
+    let mut outcome = prepare(folder, &request, &cwd, &detachment.limits);
     if let Err(Error::Failed { .. }) = outcome {
         let made_room = folder.dir().make_room_for_session();
         if made_room {
-            outcome = prepare(folder, &request, &cwd);
+            outcome = prepare(folder, &request, &cwd, &detachment.limits);
         }
     }
     if let Ok(Outcome::Prepared(prepared)) = &mut outcome {
@@ -131,7 +132,7 @@ fn take_over_settings(passed_on: Vec<OwnedFd>) -> Result<Detachment, Error> {
             .filter_map(os::raise_limit)
             .collect(),
         extra: passed_on.into_iter().map(under_own_number).collect(),
-        terminal: false,
+        terminal: None,
     };
     let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).doing("read the limit on open files")?;
     if limit < MIN_DESCRIPTORS {
@@ -144,11 +145,20 @@ fn enter_directory(spec: &Spec) -> Result<PathBuf, Error> {
     if let Some(cwd) = &spec.cwd {
         std::env::set_current_dir(cwd).doing(format_args!("enter the directory {cwd:?}"))?;
     }
-    std::env::current_dir().doing("find the current directory")
+    match std::env::current_dir() {
+        // The creator's directory has been deleted. The program stays there, as any child would.
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(PathBuf::new()),
+        found => found.doing("find the current directory"),
+    }
 }
 
 /// Takes the name and makes the folder. After an error nothing of either is left.
-fn prepare(folder: &Folder, request: &StartRequest, cwd: &Path) -> Result<Outcome, Error> {
+fn prepare(
+    folder: &Folder,
+    request: &StartRequest,
+    cwd: &Path,
+    limits: &[Limit],
+) -> Result<Outcome, Error> {
     let name = NameClaim::lock(folder, request.spec.name.clone())?;
     match name.check_free() {
         Err(Error::NameTaken { holder, .. }) if request.spec.if_absent => {
@@ -158,7 +168,7 @@ fn prepare(folder: &Folder, request: &StartRequest, cwd: &Path) -> Result<Outcom
     }
     let made = folder.occupy().and_then(|lock| {
         name.give_to(folder)?;
-        open_session(folder, request, cwd, lock)
+        open_session(folder, request, cwd, limits, lock)
     });
     let (descriptors, page, notes, program) = made.inspect_err(|_| name.undo_start(folder))?;
     Ok(Outcome::Prepared(Box::new(Prepared { descriptors, page, notes, program, name })))
@@ -169,11 +179,12 @@ fn open_session(
     folder: &Folder,
     request: &StartRequest,
     cwd: &Path,
+    limits: &[Limit],
     lock: File,
 ) -> Result<(Descriptors, Page, File, ProgramCommand), Error> {
     let spec = &request.spec;
     let size = spec.size.and_then(Size::usable).unwrap_or(Size::DEFAULT);
-    let wiring = Wiring::open(spec.kind, size)?;
+    let wiring = Wiring::open(spec.kind, size, folder.id())?;
     let command = command::command_line(spec);
     let record = Record {
         named_by_host: is_named_by_host(),
@@ -203,6 +214,8 @@ fn open_session(
         input: wiring.input,
         relay: wiring.relay,
         scripts: wiring.scripts,
+        succession: wiring.succession,
+        commands: (spec.kind == Kind::Terminal).then(|| memory(c"ptyhost-commands")).transpose()?,
         page: memory(c"ptyhost-page")?,
         saved: memory(c"ptyhost-saved")?,
         checkpoint: memory(c"ptyhost-checkpoint")?,
@@ -226,10 +239,17 @@ fn open_session(
         earlier_listeners: listeners.iter().map(|listener| listener.socket).collect(),
         ..Live::default()
     };
+    if spec.kind.runs_scripts() {
+        let path = command::chosen(spec, "PATH");
+        live.shell = SavedShell { path, limits: limits.to_vec(), ..SavedShell::default() };
+    }
     let variables = command::variables(folder, spec, &record, &live, cwd);
     let mut program = ProgramCommand::new(command, variables, wiring.program);
+    if spec.clean_env {
+        program.clear_environment();
+    }
     if spec.kind == Kind::Terminal && !spec.no_integration {
-        live.integration_key = program.integrate(folder);
+        live.integration_key = command::integrate(&mut program, folder);
     }
     Saved { record, live }.store(&descriptors.saved, page).doing("write to shared memory")?;
     Ok((descriptors, page, file(notes), program))

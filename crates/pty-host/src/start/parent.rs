@@ -10,13 +10,13 @@ use ptyhost_protocol::{Doing, Error, Pid};
 use ptyhost_store::members::PARENT_NAME;
 use ptyhost_system::os;
 
-use super::command::ProgramCommand;
 use super::launcher;
 use crate::fork;
 use crate::shared::descriptors::Descriptors;
 use crate::shared::first_exec;
 use crate::shared::notes::Note;
 use crate::shared::page::{Page, Word};
+use crate::shared::program_command::ProgramCommand;
 
 /// Starts the program, and gives the descriptors back in the keeper. The first server hears how it
 /// went.

@@ -37,7 +37,9 @@ impl QueryFilter {
         self.held.extend_from_slice(bytes);
         let mut passed = Vec::new();
         let mut next = 0;
-        for query in found.iter().filter(|found| matches!(found.what, Finding::Query(_))) {
+        for query in
+            found.iter().filter(|found| matches!(found.what, Finding::Query(_) | Finding::Shell(_)))
+        {
             let query_start = next.max(query.start.since(start) as usize);
             passed.extend_from_slice(&self.held[next..query_start]);
             next = query.end.since(start) as usize;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flood::Flood;
 use super::query::Query;
+use super::shell_mark::{self, ShellMark};
 use super::status::{BASE64, StatusReport};
 use crate::parse::csi::Csi;
 use crate::parse::grammar::{number, split};
@@ -38,8 +39,10 @@ pub enum Finding {
     Bell,
     /// A desktop notification (OSC 9, 99 or 777), with its text.
     Notification(String),
-    /// A shell's mark (OSC 133).
-    Prompt(PromptMark),
+    /// A shell's mark (OSC 133), with the exit code that the end of a command may have.
+    Prompt(PromptMark, Option<i32>),
+    /// A mark of ptyhost's own shell integration. Viewers must not be sent it.
+    Shell(ShellMark),
     /// A program's status (OSC 7501). A full reset is reported as clearing every record.
     Status(StatusReport),
     /// The title may have changed.
@@ -171,10 +174,14 @@ fn osc_finding(osc: u16, body: &[u8]) -> Option<Finding> {
             (text, b"") | (b"", text) => notify(text),
             (title, text) => notify(&[title, b": ", text].concat()),
         },
-        (133, b"A") => Some(Finding::Prompt(PromptMark::PromptStart)),
-        (133, b"B") => Some(Finding::Prompt(PromptMark::InputStart)),
-        (133, b"C") => Some(Finding::Prompt(PromptMark::CommandStart)),
-        (133, b"D") => Some(Finding::Prompt(PromptMark::CommandEnd)),
+        (133, b"A") => Some(Finding::Prompt(PromptMark::PromptStart, None)),
+        (133, b"B") => Some(Finding::Prompt(PromptMark::InputStart, None)),
+        (133, b"C") => Some(Finding::Prompt(PromptMark::CommandStart, None)),
+        (133, b"D") => {
+            let code = number(split(rest, b';').0).map(i32::from);
+            Some(Finding::Prompt(PromptMark::CommandEnd, code))
+        }
+        (shell_mark::NUMBER, _) => ShellMark::parse(body).map(Finding::Shell),
         (7501, _) => StatusReport::parse(body).map(Finding::Status),
         _ => None,
     }

@@ -34,11 +34,7 @@ impl ReadCursor {
         latest_input: Offset,
         state: State,
     ) -> (ReadCursor, Extent) {
-        let from = match options.from {
-            ReadFrom::Offset(offset) => offset,
-            ReadFrom::LatestInput => latest_input.min(end),
-            ReadFrom::Last(bytes) => end.back(bytes),
-        };
+        let from = options.from.offset(end, latest_input);
         let until = options.until.end(from, end);
         let follows = options.until == ReadUntil::Exit;
         (ReadCursor { place: from, until, follows }, Extent { from, end, state })

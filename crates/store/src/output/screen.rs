@@ -3,6 +3,7 @@
 
 use ptyhost_protocol::*;
 use ptyhost_screen::{Checkpoint, Found, Terminal};
+use ptyhost_system::wall_clock;
 
 use super::{Kept, StoredCheckpoint};
 
@@ -19,7 +20,7 @@ pub struct Screen {
 
 /// A program with no terminal has no line discipline to put a carriage return before a line feed.
 fn needs_newline_mode(record: &Record) -> bool {
-    record.kind != Kind::Terminal
+    !record.kind.has_terminal()
 }
 
 impl Screen {
@@ -124,6 +125,23 @@ impl Screen {
         let history = missed.min(viewer.history.into()) as usize;
         let data = terminal.repaint(history, &history_in(&self.checkpoint));
         Repaint::whole(terminal.settled(), terminal.size(), data)
+    }
+
+    /// What has happened since `from`, in a session whose record is up to date and that remembers
+    /// these commands.
+    pub fn recap(&self, from: ReadFrom, record: &Record, commands: &[CommandRecord]) -> Recap {
+        let end = record.output_bytes;
+        let from = from.offset(end, record.latest_input);
+        let has_begun_since = |command: &&CommandRecord| command.from >= from;
+        Recap {
+            from,
+            end,
+            quiet_ms: wall_clock().since(record.output_at),
+            last_line: self.preview(1).pop(),
+            is_full_screen: self.terminal.is_on_alternate_screen(),
+            command: record.last_command().filter(|command| command.to >= Some(from)),
+            first_command_from: commands.iter().find(has_begun_since).map(|command| command.from),
+        }
     }
 
     /// Where the stored checkpoint stands.

@@ -83,11 +83,10 @@ pub fn session_of(pid: Pid) -> Option<Record> {
 
 /// Whether an orphan has come from a session that was started after `own` and has lost its keeper.
 fn is_from_nested(orphan: &Stat, own: &Record) -> bool {
-    let started = |record: &Record| record.program.as_ref().map(|program| program.start);
     own.program.as_ref().is_none_or(|program| !orphan.is(program))
         && session_of(orphan.pid).is_some_and(|other| {
             other.id != own.id
-                && (started(own)..=Some(orphan.start)).contains(&started(&other))
+                && (own.first_start()..=Some(orphan.start)).contains(&other.first_start())
                 && !other.keeper.iter().any(process::is_alive)
         })
 }
@@ -116,7 +115,11 @@ pub fn remove_with_descendants(members: &mut Vec<Stat>, is_chosen: impl Fn(&Stat
 /// The descendants of a living keeper that adopts orphans. The cost depends on the session
 /// alone.
 pub fn under(keeper: Pid, record: &Record) -> Tree {
-    let mut seen = HashSet::from([process::own_pid()]);
+    // A server has children only if it has started a shell in the place of another.
+    let own = process::own_pid();
+    let is_parent =
+        record.first_start.is_some() && record.server.iter().any(|server| server.pid == own);
+    let mut seen: HashSet<Pid> = (!is_parent).then_some(own).into_iter().collect();
     let mut members = Vec::new();
     let mut nested = Vec::new();
     let mut settled = false;
@@ -166,7 +169,7 @@ pub fn search(record: &Record, seen: &[Stat]) -> Tree {
     let mut all = Vec::new();
     let mut nested = Vec::new();
     for stat in os::all_pids().into_iter().filter_map(process::living) {
-        if stat.start < program.start || callers.contains(&stat.pid) {
+        if Some(stat.start) < record.first_start() || callers.contains(&stat.pid) {
             continue;
         }
         match host_folder(&stat) {

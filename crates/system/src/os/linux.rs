@@ -12,7 +12,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::Signal;
 use ptyhost_protocol::{Identity, Pid};
-use rustix::process::{PidfdFlags, pidfd_open, pidfd_send_signal};
+use rustix::process::{PidfdFlags, Resource, Rlimit, pidfd_open, pidfd_send_signal};
 
 use crate::process;
 
@@ -132,6 +132,31 @@ pub fn anonymous_file(purpose: &CStr) -> io::Result<File> {
         let in_memory = super::unnamed_file(Path::new("/dev/shm"));
         in_memory.or_else(|_| super::unnamed_file(&std::env::temp_dir()))
     })
+}
+
+/// The path by which another process of this user's opens what `pid` has under this file's number.
+pub fn path_of_descriptor(pid: Pid, file: &File) -> Option<PathBuf> {
+    Some(format!("/proc/{pid}/fd/{}", file.as_raw_fd()).into())
+}
+
+/// A tag is kept above this in the soft limit on file locks, which Linux has not enforced since 2.4.
+const TAG_BASE: u64 = 1 << 40;
+
+/// Gives a process a number that its later descendants inherit, whatever becomes of their parents
+/// and their environment.
+pub fn tag(pid: Pid, tag: u64) {
+    let limit = Rlimit { current: Some(TAG_BASE + tag), maximum: None };
+    if let Some(pid) = rustix::process::Pid::from_raw(pid.0 as i32) {
+        let _ = rustix::process::prlimit(Some(pid), Resource::Locks, limit);
+    }
+}
+
+/// The number that a process has from [`tag`].
+pub fn tag_of(pid: Pid) -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call sets no limit, and writes only `limit`.
+    unsafe { libc::prlimit(pid.0 as i32, libc::RLIMIT_LOCKS, std::ptr::null(), &mut limit) };
+    limit.rlim_cur.checked_sub(TAG_BASE).filter(|&tag| tag < TAG_BASE)
 }
 
 /// Frees part of an anonymous file without changing its length.

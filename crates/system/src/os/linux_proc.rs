@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use ptyhost_protocol::Pid;
 
@@ -91,12 +92,19 @@ pub fn lists_children() -> bool {
     *LISTS
 }
 
+/// A process's threads, each of which can be looked at as a process is.
+pub fn threads(stat: &Stat) -> Vec<Pid> {
+    tasks(stat.pid, stat.threads)
+}
+
+fn tasks(pid: Pid, threads: u32) -> Vec<Pid> {
+    if threads > 1 { numbered_entries(&format!("/proc/{pid}/task")) } else { vec![pid] }
+}
+
 /// A process's children. While some of them exit, the kernel may omit others.
 pub fn children(pid: Pid, threads: u32) -> Vec<Pid> {
-    let tasks =
-        if threads > 1 { numbered_entries(&format!("/proc/{pid}/task")) } else { vec![pid] };
     let mut children = Vec::new();
-    for task in tasks {
+    for task in tasks(pid, threads) {
         let list = fs::read_to_string(format!("/proc/{pid}/task/{task}/children"));
         let list = list.unwrap_or_default();
         children.extend(list.split_whitespace().filter_map(|pid| pid.parse().ok().map(Pid)));
@@ -112,6 +120,11 @@ pub fn arguments(pid: Pid) -> Vec<u8> {
 /// A process's first environment, each variable followed by a NUL.
 pub fn environment(pid: Pid) -> Vec<u8> {
     fs::read(format!("/proc/{pid}/environ")).unwrap_or_default()
+}
+
+/// A process's directory.
+pub fn current_dir(pid: Pid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
 /// A number that changes when the process execs, or zero if that cannot be seen. It comes from the
@@ -159,8 +172,8 @@ pub fn shows_terminal_reads() -> bool {
     is_whole()
 }
 
-/// What the call that a process's main thread is in has to do with the terminal `device`. Under
-/// Yama only an ancestor may look; others get `PermissionDenied`.
+/// What the call that a process's main thread is in has to do with its input: the terminal whose
+/// device number is `device`, or the pipe whose inode that is. Under Yama only an ancestor may look; others get `PermissionDenied`.
 pub fn terminal_call(pid: Pid, device: u64) -> io::Result<TerminalCall> {
     /// The most descriptors of one call that are looked at.
     const MOST: u64 = 1024;
@@ -172,7 +185,7 @@ pub fn terminal_call(pid: Pid, device: u64) -> io::Result<TerminalCall> {
     };
     let hexadecimal = |word: &str| u64::from_str_radix(word.get(2..)?, 16).ok();
     let numbers: Vec<u64> = words.filter_map(hexadecimal).collect();
-    let [first, second, third, .., stack, _] = numbers[..] else {
+    let [first, second, third, fourth, fifth, .., stack, _] = numbers[..] else {
         return Ok(TerminalCall::default());
     };
     let memory = |address: u64, length: u64| {
@@ -200,8 +213,12 @@ pub fn terminal_call(pid: Pid, device: u64) -> io::Result<TerminalCall> {
     };
     let own_terminal = libc::makedev(5, 0);
     let is_terminal = |fd: &u64| {
-        fs::metadata(format!("/proc/{pid}/fd/{fd}"))
-            .is_ok_and(|file| file.rdev() == device || file.rdev() == own_terminal)
+        fs::metadata(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|file| {
+            let is_pipe = file.file_type().is_fifo();
+            file.rdev() == device
+                || file.rdev() == own_terminal
+                || (is_pipe && file.ino() == device)
+        })
     };
     let listens = fds.iter().any(is_terminal);
     let wait = match call {
@@ -209,7 +226,24 @@ pub fn terminal_call(pid: Pid, device: u64) -> io::Result<TerminalCall> {
         libc::SYS_read if third > 1 => TerminalWait::ReadMany,
         _ => TerminalWait::Other,
     };
-    Ok(TerminalCall { wait, listens, stack })
+    let in_millis = |millis: u64| u64::try_from(millis as i32).ok().map(Duration::from_millis);
+    // A `timeval` or a `timespec`, whose second half counts in this many nanoseconds.
+    let at_address = |address: u64, unit: u64| {
+        let bytes = memory(address, 16).ok()?;
+        let &[seconds, parts] = bytes.as_chunks().0 else { return None };
+        let parts = Duration::from_nanos(u64::from_ne_bytes(parts).checked_mul(unit)?);
+        Duration::from_secs(u64::from_ne_bytes(seconds)).checked_add(parts)
+    };
+    let timeout = match call {
+        _ if !listens || wait != TerminalWait::No => None,
+        libc::SYS_epoll_pwait2 => at_address(fourth, 1),
+        libc::SYS_ppoll => at_address(third, 1),
+        libc::SYS_pselect6 => at_address(fifth, 1),
+        _ if EPOLLS.contains(&call) => in_millis(fourth),
+        _ if POLLS.contains(&call) => in_millis(third),
+        _ => at_address(fifth, 1000),
+    };
+    Ok(TerminalCall { wait, listens, stack, timeout })
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
 
 use nix::sys::socket::{
     AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
@@ -69,9 +68,12 @@ fn take_answers(mut messages: &[u8], all: &mut Vec<Listener>) -> Option<()> {
     }
 }
 
-/// Whether a process is seen to have this socket open.
-pub fn has_listener(pid: Pid, listener: Listener) -> bool {
-    let name = format!("socket:[{}]", listener.socket);
-    let mut open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    open.any(|fd| fd.path().read_link().is_ok_and(|target| target == Path::new(&name)))
+/// The sockets among a process's first `most` descriptors, as [`Listener::socket`] has them.
+pub fn sockets(pid: Pid, most: usize) -> Vec<u32> {
+    let inode = |fd: fs::DirEntry| {
+        let target = fd.path().read_link().ok()?;
+        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    };
+    let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    open.take(most).filter_map(inode).collect()
 }

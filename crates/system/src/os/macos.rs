@@ -1,10 +1,11 @@
 //! macOS: kqueue and libproc. It has no subreaper, no pidfd and no splice, so callers take the
 //! paths that they have for those. This file is type-checked, not run.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, OsString};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -337,7 +338,33 @@ pub fn listeners() -> io::Result<Vec<Listener>> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Always `false`: there is no list to take a listener from.
-pub fn has_listener(_: Pid, _: Listener) -> bool {
-    false
+/// Always empty: there is no list to compare them with.
+pub fn sockets(_: Pid, _: usize) -> Vec<u32> {
+    Vec::new()
+}
+
+/// Only the process itself: its threads are not shown.
+pub fn threads(stat: &Stat) -> Vec<Pid> {
+    vec![stat.pid]
+}
+
+/// A process's directory.
+pub fn current_dir(pid: Pid) -> Option<PathBuf> {
+    // SAFETY: the flavor and the type belong together.
+    let info: libc::proc_vnodepathinfo = unsafe { pid_info(pid, libc::PROC_PIDVNODEPATHINFO) }?;
+    let path = info.pvi_cdir.vip_path.into_iter().flatten().take_while(|&byte| byte != 0);
+    Some(OsString::from_vec(path.map(|byte| byte as u8).collect()).into())
+}
+
+/// Always `None`: no path leads to another process's descriptor.
+pub fn path_of_descriptor(_: Pid, _: &File) -> Option<PathBuf> {
+    None
+}
+
+/// Does nothing: another process's limits cannot be set.
+pub fn tag(_: Pid, _: u64) {}
+
+/// Always `None`: no process has a tag.
+pub fn tag_of(_: Pid) -> Option<u64> {
+    None
 }

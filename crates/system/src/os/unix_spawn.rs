@@ -1,20 +1,26 @@
 //! What happens between the fork and the exec of a session's program.
 
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// A soft limit as it was before [`raise_limit`].
-#[derive(Clone, Copy, Debug)]
-pub struct Limit(Resource, u64, u64);
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Limit {
+    resource: i32,
+    soft: u64,
+    hard: u64,
+}
 
 /// Raises a soft limit as far as is allowed.
 pub fn raise_limit(resource: Resource) -> Option<Limit> {
     let (soft, hard) = getrlimit(resource).ok()?;
-    (soft < hard && setrlimit(resource, hard, hard).is_ok()).then_some(Limit(resource, soft, hard))
+    let before = Limit { resource: resource as i32, soft, hard };
+    (soft < hard && setrlimit(resource, hard, hard).is_ok()).then_some(before)
 }
 
 /// Gives a descriptor a higher number than `last`, so that [`Detachment::extra`] cannot take it.
@@ -25,8 +31,8 @@ pub fn move_above(fd: OwnedFd, last: RawFd) -> io::Result<OwnedFd> {
 /// How a session's program is cut loose from the host between fork and exec.
 #[derive(Debug, Default)]
 pub struct Detachment {
-    /// Its stdin becomes its controlling terminal.
-    pub terminal: bool,
+    /// The number, among its own descriptors, of the one that becomes its controlling terminal.
+    pub terminal: Option<RawFd>,
     /// Descriptors that it gets, each with the number to give it.
     pub extra: Vec<(OwnedFd, RawFd)>,
     /// The creator's limits, where the host raised its own.
@@ -49,15 +55,18 @@ impl Detachment {
         let copies = self.extra.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
         let prepare = move || {
             nix::unistd::setsid()?;
-            if self.terminal {
-                rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
-            }
             for (fd, (_, number)) in copies.iter().zip(&self.extra) {
                 // SAFETY: the caller has given up whatever had that number.
                 unsafe { libc::dup2(fd.as_raw_fd(), *number) };
             }
-            for &Limit(resource, soft, hard) in &self.limits {
-                setrlimit(resource, soft, hard)?;
+            if let Some(number) = self.terminal {
+                // SAFETY: the program's descriptors are in place, and stay open.
+                rustix::process::ioctl_tiocsctty(unsafe { BorrowedFd::borrow_raw(number) })?;
+            }
+            for limit in &self.limits {
+                let values = libc::rlimit { rlim_cur: limit.soft, rlim_max: limit.hard };
+                // SAFETY: it only reads `values`.
+                Errno::result(unsafe { libc::setrlimit(limit.resource as _, &values) })?;
             }
             nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_retain(self.umask));
             super::reset_signals();

@@ -3,27 +3,23 @@
 use std::task::{Poll, ready};
 use std::time::Duration;
 
-use ptyhost_protocol::{Activity, Awaited, Conditions, Event, WaitReason};
-use ptyhost_system::Moment;
+use ptyhost_protocol::{Activity, Awaited, Conditions, Event, Offset, WaitReason};
+use ptyhost_system::{Moment, os};
 
+use super::looks::Looks;
 use crate::server::peer::Peer;
-use crate::session::{PortCheck, Session};
+use crate::session::{FreshLook, Judgement, PortCheck, Repose, Session, Settlement};
 use crate::turn::Turn;
 
-/// The bounds on the time between two looks. It grows while nothing happens.
-const MIN_PAUSE: Duration = Duration::from_millis(1);
-const MAX_PAUSE: Duration = Duration::from_millis(100);
+/// Where the system does not show what a program waits for, this much quiet is taken for its response.
+const UNSEEN_RESPONSE: Duration = Duration::from_millis(500);
 
 pub struct Waiter {
     conditions: Conditions,
     since: Moment,
-    /// The session's count of changes at the last look.
-    changes: u64,
-    looked_at: Moment,
-    pause: Duration,
-    /// A look at a large tree is slow, and must not take most of the server's time.
-    not_before: Moment,
+    looks: Looks,
     port: Option<PortCheck>,
+    settlement: Settlement,
 }
 
 impl Waiter {
@@ -31,11 +27,9 @@ impl Waiter {
         Waiter {
             conditions,
             since: now,
-            changes: 0,
-            looked_at: Moment(0),
-            pause: MIN_PAUSE,
-            not_before: now,
+            looks: Looks::default(),
             port: conditions.port.map(PortCheck::new),
+            settlement: Settlement::default(),
         }
     }
 
@@ -47,25 +41,32 @@ impl Waiter {
         has_queued_input: bool,
         turn: &mut Turn,
     ) -> Poll<Awaited> {
+        let end = session.journal().end();
         let has_left_a_server = session.state().has_ended() && self.is_served(session);
         let reason = match &session.record().end {
+            _ if self.conditions.output_past.is_some_and(|past| end > past) => WaitReason::Output,
             Some(_) if has_left_a_server => WaitReason::Port,
-            Some(end) => {
-                peer.send(Event::Exit(Box::new(end.exit.clone())));
+            Some(program) => {
+                peer.send(Event::Exit(Box::new(program.exit.clone())));
                 WaitReason::Exit
             }
             None => match ready!(self.look(session, has_queued_input, turn)) {
                 Some(reason) => reason,
-                None if self.is_quiet(session, turn) => WaitReason::Quiet,
+                None if self
+                    .conditions
+                    .quiet
+                    .is_some_and(|time| self.is_quiet(time.into(), session, turn)) =>
+                {
+                    WaitReason::Quiet
+                }
                 None => return Poll::Pending,
             },
         };
-        Poll::Ready(Awaited { reason, offset: session.journal().end() })
+        Poll::Ready(Awaited { reason, offset: end })
     }
 
-    fn is_quiet(&self, session: &Session, turn: &mut Turn) -> bool {
-        let since = session.active_at().max(self.since);
-        self.conditions.quiet.is_some_and(|quiet| turn.is_due(since + quiet))
+    fn is_quiet(&self, time: Duration, session: &Session, turn: &mut Turn) -> bool {
+        turn.is_due(session.active_at().max(self.since) + time)
     }
 
     fn is_served(&mut self, session: &mut Session) -> bool {
@@ -79,31 +80,63 @@ impl Waiter {
         has_queued_input: bool,
         turn: &mut Turn,
     ) -> Poll<Option<WaitReason>> {
-        let Conditions { idle, input, port, .. } = self.conditions;
-        if self.changes != session.state().changes() {
-            self.pause = MIN_PAUSE;
-        }
-        if !(idle || input || port.is_some())
-            || !turn.is_due(self.not_before.max(self.looked_at + self.pause))
-        {
+        let Conditions { idle, input, port, response, .. } = self.conditions;
+        let needs_judgement = idle || input || response.is_some();
+        if !(needs_judgement || port.is_some()) || !self.looks.is_due(session.state(), turn) {
             return Poll::Ready(None);
         }
-        let mut judgement = None;
-        if idle || input {
+        let mut reason = None;
+        if needs_judgement {
             let look = ready!(session.poll_look());
-            judgement = Some(session.judge(&look, has_queued_input));
+            let judgement = session.judge(&look, has_queued_input);
+            reason = match response {
+                _ if idle && judgement.activity == Activity::Idle => Some(WaitReason::Idle),
+                _ if input && judgement.wants_input => Some(WaitReason::Input),
+                Some(since) if !has_queued_input => {
+                    self.response(since, &look, &judgement, session, turn)
+                }
+                _ => None,
+            };
         }
-        let reason = match judgement {
-            Some(look) if idle && look.activity == Activity::Idle => Some(WaitReason::Idle),
-            Some(look) if input && look.wants_input => Some(WaitReason::Input),
-            _ => self.is_served(session).then_some(WaitReason::Port),
-        };
-        // The look was part of this turn, so the turn's length stands for its cost.
-        self.not_before = turn.now + Moment::now().since(turn.now) * 5;
-        self.changes = session.state().changes();
-        self.looked_at = turn.now;
-        self.pause = (self.pause * 2).min(MAX_PAUSE);
-        turn.after(self.pause);
+        let reason = reason.or_else(|| self.is_served(session).then_some(WaitReason::Port));
+        self.looks.note_look(session.state(), turn);
         Poll::Ready(reason)
+    }
+
+    /// How the program has dealt with the input that began at `since`, if it has.
+    fn response(
+        &mut self,
+        since: Offset,
+        look: &FreshLook,
+        judgement: &Judgement,
+        session: &mut Session,
+        turn: &mut Turn,
+    ) -> Option<WaitReason> {
+        let record = session.record();
+        if record.kind.runs_scripts() && record.running_script().is_none() {
+            return Some(WaitReason::Command);
+        }
+        let has_finished = session.state().live().commands.running.is_none()
+            && record.last_command.as_ref().is_some_and(|last| last.to >= Some(since));
+        let is_seen = os::shows_terminal_reads();
+        // A shell marks its prompt before it has drawn that, and before its line editor is on.
+        let is_premature = judgement.at_prompt && is_seen && !judgement.is_blocked;
+        let reason = if judgement.wants_input && !is_premature {
+            WaitReason::Input
+        } else if !is_seen {
+            self.is_quiet(UNSEEN_RESPONSE, session, turn).then_some(WaitReason::Quiet)?
+        } else {
+            match session.repose(look) {
+                Repose::Blocked => WaitReason::Input,
+                Repose::Watching { .. } if judgement.wants_input => WaitReason::Input,
+                repose => {
+                    let end = session.journal().end();
+                    let has_settled =
+                        self.settlement.has_settled(repose, end, session.has_drawn(), turn.now);
+                    has_settled.then_some(WaitReason::Settled)?
+                }
+            }
+        };
+        Some(if has_finished { WaitReason::Command } else { reason })
     }
 }

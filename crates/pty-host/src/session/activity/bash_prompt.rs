@@ -4,6 +4,7 @@
 use ptyhost_protocol::Pid;
 use ptyhost_system::process::{self, TerminalCall};
 
+use crate::session::commands::is_integrated;
 use crate::session::program::Program;
 use crate::session::state::{ProcessImage, State};
 
@@ -12,6 +13,9 @@ const STACK_SLACK: u64 = 256;
 
 /// Notes how deep an interactive bash's stack is while it waits for its first command.
 pub fn learn(program: &mut Program, state: &mut State) {
+    if is_integrated(program.foreground(state), state) {
+        return;
+    }
     let Some(shell) = program.foreground(state).and_then(process::living) else { return };
     let known = state.live().declarations.prompt_stack.as_ref().map(|(shell, _)| shell);
     let is_known = |known: &ProcessImage| known.pid() == shell.pid && known.is_unchanged();

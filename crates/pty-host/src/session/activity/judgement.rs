@@ -39,6 +39,10 @@ pub enum InputSource {
         bracketed_paste: bool,
         /// The latest OSC 133 mark of the foreground shell.
         mark: Option<PromptMark>,
+        /// The foreground is a shell that marks each of its prompts, so it is at no other.
+        is_integrated: bool,
+        /// Input would wake the foreground job, or the system does not show that.
+        may_listen: bool,
         /// `None` on a system that does not show this.
         wait: Option<TerminalWait>,
         /// The foreground shell has its line editor on for `read -e`, not for a command.
@@ -53,6 +57,8 @@ pub struct Judgement {
     pub foreground: Option<Process>,
     /// It has read all of its input and wants more, whatever goes on in the background.
     pub wants_input: bool,
+    /// It does so by a call that waits for its terminal alone, or in a shell's line editor.
+    pub is_blocked: bool,
     pub at_prompt: bool,
     /// The CPU time of the session's processes, to compare with a later one.
     pub cpu: u64,
@@ -72,7 +78,9 @@ impl Observation {
     }
 
     fn is_at_prompt(&self, shell: &Stat) -> bool {
-        let InputSource::Terminal { cooked, bracketed_paste, mark, wait, asks } = self.input_source
+        let InputSource::Terminal {
+            cooked, bracketed_paste, mark, is_integrated, wait, asks, ..
+        } = self.input_source
         else {
             return matches!(self.input_source, InputSource::Scripts);
         };
@@ -83,6 +91,7 @@ impl Observation {
             && shell.run == Run::Asleep
             && match mark {
                 Some(mark) => matches!(mark, PromptMark::PromptStart | PromptMark::InputStart),
+                None if is_integrated => false,
                 None if cooked => {
                     PLAIN_SHELLS.contains(&name)
                         && wait == Some(TerminalWait::ReadMany)
@@ -90,6 +99,15 @@ impl Observation {
                 }
                 None => bracketed_paste && !asks && interactive(),
             }
+    }
+
+    /// Whether the foreground is a shell in its line editor, for something other than a command.
+    fn is_editing_answer(&self, shell: &Stat) -> bool {
+        let is_editing = matches!(
+            self.input_source,
+            InputSource::Terminal { is_integrated: true, cooked: false, may_listen: true, .. }
+        );
+        is_editing && shell.run == Run::Asleep && !self.is_at_prompt(shell)
     }
 
     /// The leader and its ancestors: they wait for the foreground, and are no job of their own.
@@ -105,15 +123,17 @@ impl Observation {
         let mut work = std::mem::take(&mut self.declared);
         let declares = |kind| work.iter().any(|item| item.kind == kind);
         let says_blocked = declares(WorkKind::DeclaredBlocked);
-        let busy =
-            [WorkKind::Hold, WorkKind::DeclaredWorking, WorkKind::Script].into_iter().any(declares);
+        let is_declared_busy = declares(WorkKind::Hold) || declares(WorkKind::DeclaredWorking);
+        let runs_script = declares(WorkKind::Script);
         let leader = self.leader();
         let at_prompt = leader.is_some_and(|leader| self.is_at_prompt(leader));
         let wait = match self.input_source {
             InputSource::Terminal { wait, .. } => wait,
             InputSource::Unseen | InputSource::Scripts => Some(TerminalWait::No),
         };
-        let blocked = wait.is_some_and(|wait| wait != TerminalWait::No);
+        let blocked = wait.is_some_and(|wait| wait != TerminalWait::No)
+            || leader.is_some_and(|leader| self.is_editing_answer(leader));
+        let busy = is_declared_busy || (runs_script && !blocked);
         let job = || self.members.iter().filter(|stat| Some(stat.group) == self.foreground);
         let computes = job().any(|stat| stat.run == Run::Busy);
         let frozen = !computes && job().any(|stat| stat.run == Run::Stopped);
@@ -157,6 +177,7 @@ impl Observation {
             work,
             foreground: leader.map(Stat::process),
             wants_input: !self.unread_input && (resting || blocked || says_blocked),
+            is_blocked: !self.unread_input && blocked,
             at_prompt,
             cpu: self.members.iter().map(|stat| stat.cpu).sum(),
         }

@@ -1,11 +1,12 @@
 //! Looking at a session's processes and terminal. Nothing here runs unless someone asks.
 
-use ptyhost_protocol::{Kind, Pid, Work, WorkKind};
+use ptyhost_protocol::{Pid, Work, WorkKind};
 use ptyhost_system::process::{Stat, TerminalCall};
 use ptyhost_system::{Moment, os};
 
 use super::judgement::{InputSource, Judgement, Observation};
 use super::{Helpers, bash_prompt, holds, reports};
+use crate::session::commands::is_integrated;
 use crate::session::program::Program;
 use crate::session::state::{Evidence, State};
 
@@ -16,6 +17,7 @@ use crate::session::state::{Evidence, State};
 pub struct Look {
     has_unread_input: bool,
     foreground: Option<Pid>,
+    pids: Vec<Pid>,
     /// Without helpers.
     members: Vec<Stat>,
     /// What the foreground job waits for, if it has a terminal.
@@ -36,12 +38,27 @@ impl Look {
         let foreground = program.foreground(state);
         let was_reading = has_terminal && program.io.has_blocked_reader();
         let mut members = program.tree(state).members;
+        let pids = members.iter().map(|stat| stat.pid).collect();
         let own = state.record().program.as_ref().map(|program| program.pid);
         helpers.remove_from(&mut members, &[own, foreground]);
         let job: Vec<&Stat> =
             members.iter().filter(|stat| Some(stat.group) == foreground).collect();
         let call = has_terminal.then(|| program.terminal_call(&job, was_reading));
-        Look { has_unread_input, foreground, members, call }
+        Look { has_unread_input, foreground, pids, members, call }
+    }
+
+    pub fn has_unread_input(&self) -> bool {
+        self.has_unread_input
+    }
+
+    /// The foreground job's processes.
+    pub fn job(&self) -> impl Iterator<Item = &Stat> {
+        self.members.iter().filter(|stat| Some(stat.group) == self.foreground)
+    }
+
+    /// The session's processes, helpers included.
+    pub fn pids(&self) -> &[Pid] {
+        &self.pids
     }
 
     /// Judges the session's activity, with the holds, reports and scripts as they are now.
@@ -90,16 +107,16 @@ impl Look {
         }
         let prompt = declarations.prompt.filter(|&(_, shell)| Some(shell) == self.foreground);
         let input_source = match self.call {
+            _ if state.record().kind.runs_scripts() && script.is_none() => InputSource::Scripts,
             Some(call) => InputSource::Terminal {
                 cooked: modes.cooked,
                 bracketed_paste: modes.bracketed_paste,
                 mark: prompt.map(|(mark, _)| mark),
+                is_integrated: is_integrated(self.foreground, state),
+                may_listen: call.listens || !os::shows_terminal_reads(),
                 wait: os::shows_terminal_reads().then_some(call.wait),
                 asks: bash_prompt::is_outside_parser(self.foreground, call, state),
             },
-            None if state.record().kind == Kind::ScriptShell && script.is_none() => {
-                InputSource::Scripts
-            }
             None => InputSource::Unseen,
         };
         Observation {

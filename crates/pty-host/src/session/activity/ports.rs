@@ -1,10 +1,11 @@
-//! Whether a port is ready, and not merely open: another server may have had it first.
+//! The ports that a session listens on, and whether one is ready and not merely open: another server
+//! may have had it first.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::time::Duration;
 
-use ptyhost_protocol::Pid;
+use ptyhost_protocol::{MAX_LISTED, Pid};
 use ptyhost_store::members::session_of;
 use ptyhost_system::os;
 use ptyhost_system::process::{self, Listener};
@@ -14,6 +15,27 @@ use crate::session::state::State;
 
 /// How long a connection to a loopback port may take, which is none unless its queue is full.
 const CONNECT_WAIT: Duration = Duration::from_millis(20);
+
+/// How many processes, and how many descriptors of each, a status looks through for listeners.
+const MAX_PROCESSES: usize = 256;
+const MAX_DESCRIPTORS: usize = 1024;
+
+/// The ports that these processes listen on.
+pub fn listening_ports(processes: &[Pid]) -> Vec<u16> {
+    let sockets =
+        processes.iter().take(MAX_PROCESSES).flat_map(|&pid| os::sockets(pid, MAX_DESCRIPTORS));
+    let sockets: HashSet<u32> = sockets.collect();
+    if sockets.is_empty() {
+        return Vec::new();
+    }
+    let own = os::listeners().into_iter().flatten().filter(|own| sockets.contains(&own.socket));
+    let ports: BTreeSet<u16> = own.map(|listener| listener.port).collect();
+    ports.into_iter().take(MAX_LISTED).collect()
+}
+
+fn has_listener(pid: Pid, listener: Listener) -> bool {
+    os::sockets(pid, usize::MAX).contains(&listener.socket)
+}
 
 /// One wait for a port.
 pub struct PortCheck {
@@ -46,7 +68,7 @@ fn is_foreign(listener: Listener, program: &mut Program, state: &State) -> bool 
     if state.live().earlier_listeners.contains(&listener.socket) {
         return true;
     }
-    if program.tree(state).members.iter().any(|stat| os::has_listener(stat.pid, listener)) {
+    if program.tree(state).members.iter().any(|stat| has_listener(stat.pid, listener)) {
         return false;
     }
     // The session that this one was started from may well open a port on its behalf.
@@ -56,7 +78,7 @@ fn is_foreign(listener: Listener, program: &mut Program, state: &State) -> bool 
             other.created_at < state.record().created_at && Some(other.id) != enclosing
         })
     };
-    let mut holders = os::all_pids().into_iter().filter(|&pid| os::has_listener(pid, listener));
+    let mut holders = os::all_pids().into_iter().filter(|&pid| has_listener(pid, listener));
     holders.any(is_of_earlier_session)
 }
 

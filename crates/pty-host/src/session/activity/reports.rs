@@ -9,6 +9,7 @@ use ptyhost_system::process::{self, Stat};
 use ptyhost_system::{Moment, os};
 
 use super::{attention, bash_prompt};
+use crate::session::commands::is_integrated;
 use crate::session::program::Program;
 use crate::session::state::{ProcessImage, Speakers, State};
 use crate::turn::Turn;
@@ -25,17 +26,15 @@ pub struct Reports {
 }
 
 impl Reports {
-    /// Takes in something that the scanner found, once, however often the output is replayed.
+    /// Takes in something new that the scanner found, and notes that it has been.
     pub fn note_output(&mut self, found: Found, program: &mut Program, state: &mut State) {
-        if found.end <= state.live().declarations.noted {
-            return;
-        }
         match found.what {
             Finding::Bell => attention::ask(AttentionKind::Bell, None, state),
             Finding::Notification(text) => {
                 attention::ask(AttentionKind::Notification, Some(&text), state);
             }
-            Finding::Prompt(mark) => note_prompt(mark, program, state),
+            Finding::Prompt(mark, _) => note_prompt(mark, program, state),
+            Finding::Shell(_) => {}
             Finding::Status(report) => {
                 // One batch of output has one printer, however many records are in it.
                 if self.printer_sought_at != Some(state.output_end()) {
@@ -137,6 +136,13 @@ fn note_prompt(mark: PromptMark, program: &Program, state: &mut State) {
         PromptMark::PromptStart | PromptMark::InputStart => program.foreground(state),
         _ => state.live().declarations.prompt.map(|(_, shell)| shell),
     };
+    if !is_integrated(shell, state) {
+        set_prompt(mark, shell, state);
+    }
+}
+
+/// Notes where a shell says that it is.
+pub fn set_prompt(mark: PromptMark, shell: Option<Pid>, state: &mut State) {
     let declarations = &mut state.edit().live.declarations;
     declarations.prompt = shell.map(|shell| (mark, shell));
     if mark == PromptMark::PromptStart {

@@ -12,6 +12,6 @@ mod stopper;
 
 pub use leftovers::Leftovers;
 pub use program_end::ProgramEnd;
-pub use rules::{RuleWatch, by_server};
+pub use rules::RuleWatch;
 pub use settling::{Settling, Writers};
 pub use stopper::Stopper;

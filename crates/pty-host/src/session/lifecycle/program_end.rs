@@ -5,12 +5,13 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::Signal;
 use ptyhost_protocol::*;
-use ptyhost_system::wall_clock;
+use ptyhost_system::{os, process, wall_clock};
 
 use super::Writers;
 use super::ending::Ending;
 use crate::session::output::Output;
 use crate::session::program::{ExitWatch, Program};
+use crate::session::shell::script_tree;
 use crate::session::state::State;
 use crate::shared::page::Word;
 use crate::turn::Turn;
@@ -55,7 +56,11 @@ impl ProgramEnd {
             return;
         }
         let page = state.page();
-        if self.ending.wants_status() && (page.is(Word::WaitStatus) || self.watch.has_ended(turn)) {
+        let has_ended = self.ending.wants_status() && self.watch.has_ended(turn);
+        if state.record().first_start.is_some() && self.ending.wants_status() {
+            self.watch_successor(has_ended, state);
+        }
+        if self.ending.wants_status() && (page.is(Word::WaitStatus) || has_ended) {
             let status = page.wait_status().or_else(|| self.watch.wait_status());
             self.ending.found_dead(status.map(ExitStatus::from_raw), state.output_end(), turn.now);
             if self.ending.wants_status() {
@@ -67,7 +72,9 @@ impl ProgramEnd {
             self.ending.hurry();
         }
         if self.ending.wants_writers(turn.now) {
-            let members = program.tree(state).members;
+            let is_shell = state.record().kind.runs_scripts();
+            let tree = if is_shell { script_tree(program, state) } else { program.tree(state) };
+            let members = tree.members;
             self.ending.found_writers(Writers::among(&members, program, output, state), turn.now);
         }
         if let Some(next) = self.ending.next() {
@@ -75,9 +82,26 @@ impl ProgramEnd {
         }
     }
 
+    /// A shell that took another's place may be this server's own child. And its predecessor's parent
+    /// may have been late with that one's status.
+    fn watch_successor(&self, has_ended: bool, state: &State) {
+        let page = state.page();
+        if has_ended && let Some((_, status)) = os::reap() {
+            page.set_wait_status(status);
+        } else if page.is(Word::WaitStatus) && state.record().program.iter().any(process::is_alive)
+        {
+            page.set(Word::WaitStatus, 0);
+        }
+    }
+
     /// Has an end that is only waiting for more output recorded in the next turn.
     pub fn hurry(&mut self) {
         self.ending.hurry();
+    }
+
+    /// Whether the program is dead, and its end not yet recorded.
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self.ending, Ending::Running | Ending::Recorded)
     }
 
     /// Whether the end is to be recorded, once the output so far has been taken.

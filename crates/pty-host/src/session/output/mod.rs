@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 
 use intake::Intake;
 pub use journal::Journal;
-use ptyhost_protocol::{CHUNK, Doing, Error, Happening, Kind, Offset, Recording};
+use ptyhost_protocol::{CHUNK, Doing, Error, Happening, Offset, Recording};
 use ptyhost_system::{Port, os};
 
 use super::state::State;
@@ -98,7 +98,7 @@ impl Output {
         }
         let mut left = match take {
             Take::Batch => 0,
-            _ if state.record().kind == Kind::Terminal => PTY_DRAIN,
+            _ if state.record().kind.has_terminal() => PTY_DRAIN,
             _ => os::unread_bytes(&self.source),
         };
         while left > 0 {

@@ -50,9 +50,18 @@ impl ProgramIo {
         FileId::of(&self.far_side)
     }
 
-    /// The terminal's device number.
-    pub fn device(&self) -> u64 {
-        self.far_side.metadata().map_or(0, |terminal| terminal.rdev())
+    pub fn far_side(&self) -> &File {
+        &self.far_side
+    }
+
+    /// The terminal's device number, or the inode of the pipe to a background shell's stdin.
+    pub fn input_id(&self) -> u64 {
+        match &self.input {
+            Some(pipe) if !self.is_terminal => {
+                nix::sys::stat::fstat(pipe).map_or(0, |pipe| pipe.st_ino)
+            }
+            _ => self.far_side.metadata().map_or(0, |terminal| terminal.rdev()),
+        }
     }
 
     /// `None` if there is no terminal.
@@ -118,7 +127,7 @@ impl ProgramIo {
     }
 
     /// Drops what the terminal holds for the program to read.
-    pub fn discard_input(&mut self) {
+    pub fn discard_input(&self) {
         let _ = tcflush(&self.far_side, FlushArg::TCIFLUSH);
     }
 

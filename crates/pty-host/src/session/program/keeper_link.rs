@@ -91,8 +91,10 @@ impl KeeperLink {
         loop {
             let _ = poll(&mut [PollFd::new(self.notes.as_fd(), PollFlags::POLLIN)], KEEPER_WAIT_MS);
             match Note::receive(&self.notes) {
-                Some((Note::Answer { nonce, wait, listens, stack }, _)) if nonce == self.nonce => {
-                    return wait.map(|wait| TerminalCall { wait, listens, stack });
+                Some((Note::Answer { nonce, wait, listens, stack, timeout }, _))
+                    if nonce == self.nonce =>
+                {
+                    return wait.map(|wait| TerminalCall { wait, listens, stack, timeout });
                 }
                 Some(_) => self.has_news = true,
                 None => {

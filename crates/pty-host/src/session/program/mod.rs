@@ -78,7 +78,7 @@ impl Program {
             return seen;
         }
         let is_reading = was_reading && self.io.has_blocked_reader();
-        let device = self.io.device();
+        let device = self.io.input_id();
         for stat in job.iter().rev().take(MAX_PROBED) {
             match self.keeper.terminal_call(stat.pid, device) {
                 Some(call) if call.wait != TerminalWait::No => return call,
@@ -87,24 +87,24 @@ impl Program {
             }
         }
         if is_reading {
-            TerminalCall { wait: TerminalWait::Other, listens: true, stack: 0 }
+            TerminalCall { wait: TerminalWait::Other, listens: true, ..TerminalCall::default() }
         } else {
             seen
         }
     }
 
-    /// Sends the signal with this name to each process of the foreground job, and gives those that
-    /// got it. A persistent shell itself, and what earlier scripts left running, are spared.
+    /// Sends the signal with this name to each of `members` that is in the foreground job, and gives
+    /// those that got it.
     pub fn signal_foreground(
-        &mut self,
+        &self,
         name: &str,
+        members: &[Stat],
         state: &State,
     ) -> Result<(Signal, Vec<Pid>), Error> {
         let signal = Signal::from_str(name)
             .map_err(|_| Error::usage(format!("{name:?} is not a signal")))?;
         let ended = || Error::Ended { session: state.record().id.clone() };
         let foreground = self.foreground(state).ok_or_else(ended)?;
-        let members = self.tree(state).members;
         if self.io.foreground() == Some(Foreground::Hidden)
             && members.iter().any(|stat| stat.group != foreground)
         {
@@ -112,12 +112,8 @@ impl Program {
                 "this system does not show which of the session's jobs is in the foreground",
             ));
         }
-        let shell = (state.record().kind == Kind::ScriptShell).then_some(foreground);
-        let is_spared = |stat: &Stat| {
-            Some(stat.pid) == shell || state.live().shell.before.contains(&stat.key())
-        };
         let mut reached = Vec::new();
-        for stat in members.iter().filter(|stat| stat.group == foreground && !is_spared(stat)) {
+        for stat in members.iter().filter(|stat| stat.group == foreground) {
             if let Ok(true) = os::send_signal(&stat.identity(), &[signal]) {
                 reached.push(stat.pid);
             }

@@ -15,7 +15,7 @@ pub struct Mark {
 
 #[derive(Clone, Copy, Debug)]
 pub enum MarkKind {
-    /// A query, up to this offset. The host has answered it, so viewers must not.
+    /// A sequence for the host alone, up to this offset: a query that it has answered, or a mark.
     Hidden(Offset),
     Resized(Size),
 }

@@ -25,7 +25,7 @@ const MAX_REPLAY: u64 = 8 << 20;
 const MIN_FLOOD_REPLAY: u64 = 1 << 20;
 /// A quiet session with less output than this since its checkpoint does not write another.
 const MIN_REST_REPLAY: u64 = 32 << 10;
-/// The most resizes between checkpoints.
+/// The most resizes between checkpoints, and the most from before them that are remembered.
 const MAX_SIZES: usize = 64;
 /// After this many crashes in the replay, the output since the checkpoint is taken for their cause.
 const POISON_CRASHES: u64 = 2;
@@ -125,6 +125,10 @@ impl LiveScreen {
                     self.replies.answer(query, found.start..found.end, terminal, journal, state);
                 }
                 Finding::Title => self.is_title_stale = true,
+                Finding::Shell(_) => {
+                    self.marks.push(found.start, MarkKind::Hidden(found.end));
+                    on_report(found, state);
+                }
                 _ => on_report(found, state),
             }
         }
@@ -215,7 +219,12 @@ impl LiveScreen {
         let Some(stored) = self.checkpoints.write(&parts, state) else { return };
         self.screen.set_checkpoint(stored);
         if state.record().sizes.len() > 1 {
-            state.edit().record.sizes = vec![SizeAt { offset, size }];
+            let record = &mut state.edit().record;
+            let earlier = &mut record.earlier_sizes;
+            earlier.append(&mut record.sizes);
+            earlier.dedup_by_key(|change| change.size);
+            earlier.drain(..earlier.len().saturating_sub(MAX_SIZES));
+            record.sizes.push(SizeAt { offset, size });
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The answers to a program's queries, until its terminal takes them.
 
 use bytes::BytesMut;
-use ptyhost_protocol::{Happening, Kind, Offset};
+use ptyhost_protocol::{Happening, Offset};
 use ptyhost_screen::{Query, Tape, Terminal};
 
 use crate::session::state::State;
@@ -26,8 +26,7 @@ impl Replies {
         journal: &dyn Tape,
         state: &State,
     ) {
-        if state.record().kind != Kind::Terminal || place.end <= state.page().offset(Word::Answered)
-        {
+        if !state.record().kind.has_terminal() || place.end <= state.page().offset(Word::Answered) {
             return;
         }
         // It counts as answered first: a program can wait out a missing answer, but a second one

@@ -7,7 +7,7 @@ use ptyhost_system::{Moment, Progress, Signals, Sweep, Tree};
 
 /// How long a cancelled script's processes get to end before they are killed.
 const GRACE: Duration = Duration::from_secs(1);
-/// How long the shell gets to answer before the whole session is stopped.
+/// How long the shell gets to answer before it is killed.
 const ANSWER_WAIT: Duration = Duration::from_secs(10);
 /// A cycle interrupts the shell and then asks it to report, twice: a dash that was idle runs its
 /// trap only when the next line comes, and drops that line.

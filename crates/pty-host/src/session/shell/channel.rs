@@ -19,7 +19,7 @@ pub struct Channel {
     /// The memory file that the shell sources.
     script: File,
     reports: File,
-    /// Wakes the server for `reports`, until the shell closes that pipe.
+    /// Wakes the server for `reports`, until that pipe is closed.
     readiness: Option<Port>,
     received: Vec<u8>,
 }
@@ -56,29 +56,44 @@ impl Channel {
         Ok(Channel { dialect, commands, script, reports, readiness, received: Vec::new() })
     }
 
-    /// Whether the shell has closed the reports' pipe, as it does when a script execs a program.
-    pub fn is_closed(&self) -> bool {
-        self.readiness.is_none()
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
     }
 
-    /// Puts a script where the next [`Channel::run`] finds it.
-    pub fn load(&mut self, text: &str) -> io::Result<()> {
-        let source = self.dialect.source(text);
-        self.script.write_all_at(source.as_bytes(), 0)?;
+    pub fn script_file(&self) -> &File {
+        &self.script
+    }
+
+    /// Puts a script's file where the next [`Channel::run`] finds it.
+    pub fn load(&mut self, source: &[u8]) -> io::Result<()> {
+        self.script.write_all_at(source, 0)?;
         self.script.set_len(source.len() as u64)?;
         self.script.rewind()
     }
 
+    /// The file that was loaded, unless a shell has begun to run it.
+    pub fn unbegun(&mut self) -> Option<Vec<u8>> {
+        let mut source = Vec::new();
+        self.script.stream_position().ok().filter(|&place| place == 0)?;
+        self.script.read_to_end(&mut source).ok().map(|_| source)
+    }
+
+    /// Tells a shell what it needs to understand the other lines.
+    pub fn introduce(&self) {
+        self.tell(&self.dialect.prelude());
+    }
+
     /// Has the shell run the script with this number, unless it has begun it, and then report.
-    pub fn run(&self, number: u64) {
-        self.tell(&(self.dialect.run_line(number) + &self.dialect.report_line(number, 0)));
+    pub fn run(&self, number: u64, script: Option<&str>) {
+        self.tell(&(self.dialect.run_line(number) + &self.dialect.report_line(number, 0, script)));
     }
 
     pub fn ask_for_report(&self, number: u64, tag: u64) {
-        self.tell(&self.dialect.report_line(number, tag));
+        self.tell(&self.dialect.report_line(number, tag, None));
     }
 
-    /// The lines are short enough to be written whole or not at all.
+    /// The prelude goes into a pipe that is all but empty, and other lines are short enough to be
+    /// written whole or not at all.
     fn tell(&self, lines: &str) {
         if let Some(mut commands) = self.commands.as_ref() {
             let _ = commands.write(lines.as_bytes());

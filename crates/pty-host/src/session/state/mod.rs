@@ -16,7 +16,7 @@ pub use declarations::{Declarations, Evidence, clip};
 use ptyhost_protocol::*;
 use ptyhost_store::Folder;
 use ptyhost_system::{Moment, os, process, wall_clock};
-pub use saved::{Live, Saved, SavedHold, Suspension};
+pub use saved::{Live, Saved, SavedHold, SavedShell, Suspension};
 pub use speakers::{ProcessImage, Speakers};
 
 use crate::shared::page::{Page, Word};
@@ -182,6 +182,9 @@ impl State {
             record.title = None;
             if let Some(attention) = &mut record.attention {
                 attention.text = None;
+            }
+            if let Some(command) = &mut record.last_command {
+                command.text = None;
             }
         }
         let written = self.folder.write_record(&record, durable);

@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 
-use ptyhost_protocol::{Exit, HoldId, Identity, Pid, Record, Theme};
+use ptyhost_protocol::{CommandRecord, Exit, HoldId, Identity, Offset, Pid, Record, Theme};
 use ptyhost_store::Stop;
 use ptyhost_system::Moment;
+use ptyhost_system::os::Limit;
 use ptyhost_system::process::FileId;
 use serde::{Deserialize, Serialize};
 
-use super::Declarations;
+use super::{Declarations, ProcessImage};
 use crate::shared::blob::Blob;
 use crate::shared::page::{Page, Word};
 
@@ -50,6 +51,7 @@ pub struct Live {
     pub stdin: Option<FileId>,
     /// The secret in the marks of a shell that was started with integration.
     pub integration_key: Option<String>,
+    pub commands: SavedCommands,
 }
 
 /// The suspend key was typed where no shell would resume the job.
@@ -79,6 +81,34 @@ pub struct SavedShell {
     pub before: Vec<(Pid, u64)>,
     /// When its cancellation began.
     pub cancelled: Option<Moment>,
+    /// The shell has been sent its prelude.
+    pub is_introduced: bool,
+    /// The shell has taken another's place, and is not known to have that one's state.
+    pub is_bare: bool,
+    /// When it did that, and how many before it ended as soon as they had.
+    pub started: Moment,
+    pub false_starts: u32,
+    /// Where the latest snapshot begins in its file, which had this length; zero if there is none.
+    pub snapshot_at: u64,
+    pub snapshots_len: u64,
+    /// The creator's `PATH`, on which the shell is found, and its limits.
+    pub path: Option<OsString>,
+    pub limits: Vec<Limit>,
+}
+
+/// What is known of the commands of a terminal's shell.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedCommands {
+    /// The number of the latest record.
+    pub count: u64,
+    pub running: Option<CommandRecord>,
+    /// The shell that was started with integration, once it has made a mark.
+    pub shell: Option<ProcessImage>,
+    /// That shell's own number for its latest command.
+    pub shell_count: u64,
+    /// Where its latest prompt begins in the output.
+    pub prompt_at: Offset,
 }
 
 impl Saved {

@@ -122,6 +122,11 @@ pub(crate) struct Row {
     pub cells: Vec<Cell>,
     /// Whether text ran on into this row from the one above.
     pub continues: bool,
+    /// For plain text: whether a line feed has left this row, which makes even an empty one a line.
+    pub ended: bool,
+    /// For plain text: what was given of the line that begins here, or zero. Erasing keeps it, so
+    /// a line that is drawn again alike is known.
+    pub given: u32,
 }
 
 impl Row {
@@ -145,6 +150,8 @@ impl Row {
     #[inline]
     pub fn reset(&mut self, blank: Cell, cols: usize) {
         self.continues = false;
+        self.ended = false;
+        self.given = 0;
         self.cells.clear();
         if blank != Cell::EMPTY {
             self.cells.resize(cols, blank);

@@ -40,11 +40,13 @@ impl Reflow {
         }
         if !self.joined {
             self.open.continues = row.continues;
+            self.open.given = row.given;
         }
         self.joined = goes_on;
         if width == self.cols && self.open.cells.is_empty() {
             self.rows.push(row.clone());
             self.open.continues = goes_on;
+            self.open.given = 0;
             return Position { row: self.rows.len() - 1, col: tracked_col };
         }
         let text_len = if goes_on {
@@ -68,6 +70,7 @@ impl Reflow {
             // Coloured blanks after the text stay as far as they fit, but make no new row.
             let room = self.cols - self.open.cells.len();
             self.open.cells.extend(row.cells.iter().skip(text_len).take(room));
+            self.open.ended = row.ended;
             self.rows.push(std::mem::take(&mut self.open));
         }
         tracked
@@ -75,7 +78,8 @@ impl Reflow {
 
     fn add(&mut self, cell: Cell) {
         if self.open.cells.len() + cell.width() > self.cols {
-            let next = Row { cells: Vec::with_capacity(self.cols), continues: true };
+            let cells = Vec::with_capacity(self.cols);
+            let next = Row { cells, continues: true, ..Row::default() };
             self.rows.push(std::mem::replace(&mut self.open, next));
         }
         self.open.cells.push(cell);

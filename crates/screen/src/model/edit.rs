@@ -8,8 +8,10 @@ use crate::grid::history::History;
 
 impl Model {
     /// Scrolls the region by a row, which enters history if it leaves the top of the primary screen.
-    pub(super) fn scroll_off_top(&mut self) {
-        if self.screen.top == 0 && !self.on_alternate() {
+    pub fn scroll_off_top(&mut self) {
+        if let Some(scrolled_off) = &mut self.scrolled_off {
+            scrolled_off.push(self.screen.rows[self.screen.top].clone());
+        } else if self.screen.top == 0 && !self.on_alternate() {
             self.history.push(&self.screen.rows[0], self.cols, &self.extras);
             self.lines_scrolled += 1;
         }
@@ -26,7 +28,7 @@ impl Model {
     }
 
     /// Moves down the rows from `top` to the bottom of the region.
-    pub(super) fn scroll_down(&mut self, top: usize, count: usize) {
+    pub fn scroll_down(&mut self, top: usize, count: usize) {
         let bottom = self.screen.bottom;
         for _ in 0..count.min(bottom + 1 - top) {
             self.erase_and_move_row(bottom, top);
@@ -47,7 +49,7 @@ impl Model {
         }
     }
 
-    fn is_in_region(&self) -> bool {
+    pub fn is_in_region(&self) -> bool {
         (self.screen.top..=self.screen.bottom).contains(&self.screen.y)
     }
 
@@ -105,7 +107,7 @@ impl Model {
     }
 
     /// ED, or DECSED if `selective`.
-    pub(super) fn erase_in_display(&mut self, which: u16, selective: bool) {
+    pub fn erase_in_display(&mut self, which: u16, selective: bool) {
         let y = self.screen.y;
         let whole_rows = match which {
             0 => {

@@ -13,6 +13,8 @@ mod motion;
 mod print;
 mod resize;
 
+pub(crate) use print::TAB_FILL;
+
 use std::collections::VecDeque;
 
 use ptyhost_protocol::{Cursor, InputModes, Size};
@@ -99,6 +101,8 @@ pub(crate) struct Model {
     pub directory: Option<String>,
     pub history: History,
     pub lines_scrolled: u64,
+    /// If `Some`, rows that scroll off the top of any region wait here, and none enters history.
+    pub scrolled_off: Option<Vec<Row>>,
 }
 
 impl Model {
@@ -166,7 +170,8 @@ impl Model {
     }
 
     fn collect_extras(&mut self) {
-        self.extras.collect(self.screen.rows.iter().chain(&self.hidden.rows), self.pen);
+        let rows = self.screen.rows.iter().chain(&self.hidden.rows);
+        self.extras.collect(rows.chain(self.scrolled_off.iter().flatten()), self.pen);
     }
 
     /// Shows the alternate screen, which starts erased, or the primary one.
@@ -204,5 +209,6 @@ impl Model {
         self.directory = old.directory;
         self.palette = old.palette;
         self.lines_scrolled = old.lines_scrolled;
+        self.scrolled_off = old.scrolled_off;
     }
 }

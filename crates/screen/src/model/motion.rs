@@ -16,7 +16,7 @@ impl Model {
 
     /// Moves as near as is allowed to a place counted from the top left of the screen.
     #[inline]
-    pub(super) fn move_to(&mut self, x: usize, y: usize) {
+    pub fn move_to(&mut self, x: usize, y: usize) {
         self.screen.x = x.min(self.cols - 1);
         self.screen.y = self.allowed_row(y);
     }

@@ -7,6 +7,8 @@ use crate::settings::modes::AUTOWRAP;
 
 /// Some files begin with this. Terminals do not show it, so it is not kept as a combining mark.
 const BYTE_ORDER_MARK: char = '\u{feff}';
+/// What [`Model::print_tab`] leaves in the cells after a tab's first. No text holds a control.
+pub(crate) const TAB_FILL: char = '\x01';
 
 impl Model {
     #[inline(always)]
@@ -74,13 +76,31 @@ impl Model {
     fn print_char(&mut self, ch: char) {
         match width(ch) {
             0 if ch == BYTE_ORDER_MARK || self.screen.x == 0 => {}
-            0 => {
-                self.extras.combine(&mut self.screen.rows[self.screen.y], self.screen.x - 1, ch);
-                if self.extras.needs_collection() {
-                    self.collect_extras();
-                }
-            }
+            0 => self.print_mark(ch),
             width => self.print_cell(Cell::new(ch, width == 2, self.pen)),
+        }
+    }
+
+    fn print_mark(&mut self, mark: char) {
+        self.extras.combine(&mut self.screen.rows[self.screen.y], self.screen.x - 1, mark);
+        if self.extras.needs_collection() {
+            self.collect_extras();
+        }
+    }
+
+    /// Moves as a tab does, and leaves the tab in the cells passed if they are blank, for plain text
+    /// to read back. At the right edge a tab passes no cell, so it is kept as a mark.
+    pub fn print_tab(&mut self) {
+        let from = self.screen.x;
+        self.tab_forward(1);
+        self.just_printed = false;
+        let passed = from..self.screen.x;
+        let row = &mut self.screen.rows[self.screen.y];
+        if passed.is_empty() {
+            self.print_mark('\t');
+        } else if passed.clone().all(|x| row.get(x).is_blank()) {
+            let cell = |x| Cell::new(if x == from { '\t' } else { TAB_FILL }, false, self.pen);
+            row.write(from, passed.map(cell), self.pen);
         }
     }
 
@@ -121,7 +141,7 @@ impl Model {
     }
 
     /// REP: writes the character before the cursor `count` times more.
-    pub(super) fn repeat(&mut self, count: usize) {
+    pub fn repeat(&mut self, count: usize) {
         let row = &self.screen.rows[self.screen.y];
         let cell = row.get(row.start_of(self.screen.x - 1));
         // Past two screenfuls, further whole rows would only scroll by. Leaving them out bounds

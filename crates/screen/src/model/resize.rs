@@ -91,7 +91,10 @@ impl Model {
         }
         let top = new.len().saturating_sub(rows).min(cursor.row);
         for row in new.drain(..top) {
-            self.history.push(&row, cols, &self.extras);
+            match &mut self.scrolled_off {
+                Some(scrolled_off) => scrolled_off.push(row),
+                None => self.history.push(&row, cols, &self.extras),
+            }
         }
         self.lines_scrolled += top.saturating_sub(old_top) as u64;
         new.resize_with(rows, Row::default);

@@ -70,7 +70,9 @@ fuzz_target!(|input: &[u8]| {
     let newline = input.len().is_multiple_of(8);
     let terminal = Terminal::new(Size { cols: 10, rows: 4 }, Offset(0), newline);
     let mut session = Session { terminal, tape: Vec::new(), stored: Vec::new(), newline };
-    let (mut plain, mut undo, mut text) = (Plain::default(), Undo::default(), String::new());
+    let new_plain = if input.len().is_multiple_of(3) { Plain::eager } else { Plain::new };
+    let mut plain = new_plain(session.terminal.size(), !newline);
+    let (mut undo, mut text) = (Undo::default(), String::new());
     for piece in input.split(|byte| *byte == 0xff) {
         let [action, a, b, ref output @ ..] = *piece else { continue };
         let size = Size { cols: u16::from(a % 40), rows: u16::from(b % 12) };
@@ -78,6 +80,7 @@ fuzz_target!(|input: &[u8]| {
             0 => {
                 session.catch_up();
                 session.terminal.resize(size);
+                plain.resize(size);
             }
             1 => {
                 session.terminal.catch_up(&session.tape, session.terminal.scanned().back(a.into()))
@@ -91,6 +94,7 @@ fuzz_target!(|input: &[u8]| {
         }
         session.write(output);
         plain.feed(output, &mut text);
+        assert!(!plain.unfinished().contains('\n'));
         undo.feed(output);
         assert_eq!(session.terminal.take_failure(), None);
     }

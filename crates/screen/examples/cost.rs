@@ -72,8 +72,16 @@ fn report(name: &str, output: &Vec<u8>) {
         best_ms(|| run(output, Some(CATCH_UP))),
         best_ms(|| run(output, Some(64 << 10))),
         best_ms(|| {
-            let (mut plain, mut text) = (Plain::default(), String::new());
+            let (mut plain, mut text) = (Plain::new(Size::DEFAULT, true), String::new());
             for piece in output.chunks(64 << 10) {
+                text.clear();
+                plain.feed(piece, &mut text);
+            }
+            text
+        }),
+        best_ms(|| {
+            let (mut plain, mut text) = (Plain::eager(Size::DEFAULT, true), String::new());
+            for piece in output.split_inclusive(|byte| *byte == b'\n') {
                 text.clear();
                 plain.feed(piece, &mut text);
             }
@@ -93,7 +101,8 @@ fn report(name: &str, output: &Vec<u8>) {
 }
 
 fn main() -> std::io::Result<()> {
-    let titles = ["scan", "+ model", "unskipped", "plain", "undo", "repaint", "+1000 rows"];
+    let titles =
+        ["scan", "+ model", "unskipped", "plain", "search", "undo", "repaint", "+1000 rows"];
     println!("{:12}{}", "", titles.map(|title| format!("{title:>11}")).concat());
     for kind in ["logs", "coloured", "redraws", "wide", "numbers"] {
         report(kind, &generate(kind));

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use ptyhost_protocol::{Offset, Size};
 use ptyhost_screen::{Plain, Terminal, Undo};
 
-use crate::support::{ALL, Session, seeds, show, size};
+use crate::support::{ALL, Session, plain_text, seeds, show, size};
 
 #[test]
 fn huge_counts_cost_no_more_than_a_screenful() {
@@ -16,6 +16,28 @@ fn huge_counts_cost_no_more_than_a_screenful() {
     let mut session = Session::after(size(20, 5), output.repeat(2000) + "\x1b[2J\x1b[HOK");
     assert_eq!(session.text(0), "OK\n\n\n\n\n");
     assert!(session.terminal.lines_scrolled() < 2000 * 15);
+    assert!(start.elapsed() < Duration::from_secs(20));
+}
+
+#[test]
+fn a_few_bytes_never_bring_a_screenful_of_plain_text() {
+    let start = Instant::now();
+    let tricks = [
+        "x\x1b[65535b",
+        "\x1b#8\x1b[999S",
+        "\x1b[Hx\x1b[?1049h\x1b[?1049l\x1b[Hy\x1b[?47h\x1b[?47l",
+        "\x1b[Hx\x1b[999H\x1b[Hy\x1b[999H",
+        "\x1b[Hx\x1b[T",
+        "\r\n\x1b[ @",
+        "\x1b[498r\x1b[Hx\x1b[999H\ny\x1b[Hy\x1b[999H\n",
+    ];
+    for trick in tricks {
+        let output = "a".repeat(490_000) + &trick.repeat(500);
+        for new in [Plain::new, Plain::eager] {
+            let text = plain_text(new(Size::MAX, true).at_start(), &output, usize::MAX);
+            assert!(text.len() < 5 * output.len(), "{} bytes for {trick:?}", text.len());
+        }
+    }
     assert!(start.elapsed() < Duration::from_secs(20));
 }
 
@@ -100,9 +122,12 @@ fn any_bytes_are_safe_as_output_state_and_history() {
             assert_eq!(viewer.text(0), session.text(0), "seed {seed}");
             assert_eq!(viewer.replies, b"");
 
-            let mut text = String::new();
-            Plain::default().feed(&output, &mut text);
-            assert!(!text.contains(['\x1b', '\r']));
+            for has_terminal in [true, false] {
+                for new in [Plain::new, Plain::eager] {
+                    let text = plain_text(new(size(7, 3), has_terminal), &output, 100);
+                    assert!(!text.contains(|ch| ch < ' ' && ch != '\t' && ch != '\n'));
+                }
+            }
             let mut undo = Undo::default();
             undo.feed(&output);
             assert!(undo.take().len() < 2000);

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use ptyhost_protocol::{Offset, Size, Theme};
-use ptyhost_screen::{Finding, Found, Tape, Terminal};
+use ptyhost_screen::{Finding, Found, Plain, Tape, Terminal};
 
 pub const ALL: usize = usize::MAX;
 
@@ -20,6 +20,22 @@ pub fn seeds(count: u64) -> Range<u64> {
 
 pub fn show(bytes: &[u8]) -> String {
     format!("{:?}", String::from_utf8_lossy(bytes))
+}
+
+/// The text of `output`, fed in pieces and flushed at its end.
+pub fn plain_text(mut plain: Plain, output: impl AsRef<[u8]>, piece_len: usize) -> String {
+    let mut text = String::new();
+    for piece in output.as_ref().chunks(piece_len) {
+        plain.feed(piece, &mut text);
+    }
+    plain.flush(&mut text);
+    text
+}
+
+/// `text` without blanks, since plain text has tabs where a screen has spaces, and without the
+/// marks that a screen drops after a blank cell.
+pub fn squeezed(text: &str) -> String {
+    text.replace([' ', '\t', '\u{301}', '\u{200d}', '\u{fe0f}'], "")
 }
 
 /// All output so far. It counts what is read of it.

@@ -9,6 +9,8 @@ mod hostile;
 mod judge;
 mod keys;
 mod plain;
+mod plain_generated;
+mod plain_recorded;
 mod queries;
 mod screen;
 mod seam;

@@ -5,12 +5,12 @@ use ptyhost_client::{ErrorCode, Exec, LogPiece, ScriptState};
 use crate::support::*;
 
 /// Holds a script until the file `go` exists.
-const GATE: &str = "echo once >>begun; until [ -e go ]; do sleep 0.02; done";
+pub const GATE: &str = "echo once >>begun; until [ -e go ]; do sleep 0.02; done";
 
 /// A world whose shell `s` is this one, with `$x` set.
-fn shell(name: &str) -> World {
+pub fn shell(name: &str) -> World {
     let world = World::new();
-    let tools = "for tool in sleep cat seq setsid ls mkfifo; do ln -s $(type -P $tool) bin; done";
+    let tools = "for tool in sleep cat seq setsid ls mkfifo mkdir rmdir env; do ln -s $(type -P $tool) bin; done";
     let link = if name == "bash" { "bash" } else { "sh" };
     world.sh(&format!("mkdir bin; {tools}; ln -s $(type -P {name}) bin/{link}")).ok();
     let path = format!("PATH={}", world.path("bin").display());
@@ -19,7 +19,7 @@ fn shell(name: &str) -> World {
     world
 }
 
-fn in_both_shells(test: impl Fn(&World)) {
+pub fn in_both_shells(test: impl Fn(&World)) {
     for name in ["bash", "dash"] {
         println!("under {name}");
         test(&shell(name));
@@ -27,13 +27,13 @@ fn in_both_shells(test: impl Fn(&World)) {
 }
 
 #[track_caller]
-fn exec(world: &World, options: &[&str], script: &str) -> Value {
+pub fn exec(world: &World, options: &[&str], script: &str) -> Value {
     let ran = world.run(&[&["--json", "exec", "s"], options, &["--", script]].concat());
     serde_json::from_slice(&ran.stdout).unwrap()
 }
 
 #[track_caller]
-fn gives(world: &World, script: &str, code: i32, output: &str) {
+pub fn gives(world: &World, script: &str, code: i32, output: &str) {
     let result = exec(world, &[], script);
     assert_eq!(pick(&result, "state code output"), json!(["done", code, output]), "{script}");
 }
@@ -104,28 +104,6 @@ fn the_options_that_head_a_script_end_with_it() {
     gives(&world, "set -o pipefail; false | true", 1, "");
     gives(&world, "false | true", 0, "");
     gives(&world, "trap 'echo trapped' ERR; false", 1, "trapped\n");
-}
-
-#[test]
-fn a_script_that_ends_the_shell_says_so_and_the_next_gets_a_new_one() {
-    for (script, code, output) in [
-        ("echo last; exit 3", 3, "last\n"),
-        ("set -e; echo last; false; echo no", 1, "last\n"),
-        ("trap 'echo tidied' EXIT; exit 2", 2, "tidied\n"),
-        ("exec seq 1", 0, "1\n"),
-        ("kill -KILL $$", 137, ""),
-    ] {
-        in_both_shells(|world| {
-            for _ in 0..2 {
-                let result = exec(world, &["--id", "last"], script);
-                assert_eq!(
-                    pick(&result, "state code output new_shell"),
-                    json!(["shell-exited", code, output, false])
-                );
-            }
-            assert_eq!(pick(&exec(world, &[], "echo $x"), "output new_shell"), json!(["\n", true]));
-        });
-    }
 }
 
 #[test]
@@ -272,12 +250,88 @@ fn a_cancel_at_once_touches_no_earlier_job_and_no_later_script() {
 }
 
 #[test]
-fn a_cancel_that_no_shell_can_answer_ends_the_session() {
-    let world = World::new();
-    exec(&world, &["--timeout", "0"], "echo >began; exec sleep 9999");
+fn a_script_that_has_execd_a_program_is_cancelled_and_its_state_kept() {
+    in_both_shells(|world| {
+        exec(world, &["--timeout", "0"], "y=set; echo $$ >began; exec sleep 9999");
+        let program = world.pid_in("began");
+        world.await_program("s", "sleep");
+        assert_eq!(world.json(&["exec", "s", "--cancel"])["cancelled"]["state"], "cancelled");
+        assert!(!is_alive(&program));
+        gives(world, "echo $x $y", 0, "kept set\n");
+    });
+}
+
+#[test]
+fn a_shell_that_ignores_a_cancel_is_replaced() {
+    let world = shell("bash");
+    exec(&world, &["--timeout", "0"], "trap '' URG; echo >began; while :; do sleep 0.1; done");
     world.await_file("began");
-    assert_eq!(world.json(&["exec", "s", "--cancel"])["cancelled"]["state"], "shell-exited");
-    assert!(world.await_gone("s")["exit"]["reason"].as_str().unwrap().contains("cancelled script"));
+    assert_eq!(world.json(&["exec", "s", "--cancel"])["cancelled"]["state"], "cancelled");
+    gives(&world, "echo $x", 0, "kept\n");
+}
+
+#[test]
+fn a_cancel_spares_the_orphan_that_an_earlier_job_has_made_since() {
+    in_both_shells(|world| {
+        let job = "until [ -e go ]; do sleep 0.02; done; env -i sleep 9999 & echo $! >orphan";
+        gives(world, &format!("({job}) >/dev/null 2>&1 &"), 0, "");
+        exec(world, &["--timeout", "0"], "(sleep 9999 & echo $! >own); >go; sleep 9999");
+        let [own, orphan] = ["own", "orphan"].map(|file| world.pid_in(file));
+        let keeper = world.process("s", "keeper_pid").pid;
+        eventually("it is an orphan", || {
+            ptyhost_system::os::stat(orphan.pid).unwrap().parent == keeper
+        });
+        world.ok(&["exec", "s", "--cancel"]);
+        assert_eq!([is_alive(&own), is_alive(&orphan)], [false, true]);
+    });
+}
+
+#[test]
+fn an_interrupt_never_cancels_another_callers_script() {
+    let world = shell("bash");
+    let caller = world.spawn(&["exec", "s", "--", GATE]);
+    world.await_file("begun");
+    // It must have its script's id, and so its handler, before it is frozen.
+    eventually("it catches the signal", || catches_interrupt(&caller));
+    signal(&caller.identity(), SIGSTOP);
+    world.sh(">go").ok();
+    world.ok(&["wait", "s", "--idle"]);
+    exec(&world, &["--id", "other", "--timeout", "0"], "until [ -e on ]; do sleep 0.02; done");
+    signal(&caller.identity(), SIGINT);
+    signal(&caller.identity(), SIGCONT);
+    caller.finish();
+    world.sh(">on").ok();
+    assert_eq!(world.json(&["exec", "s", "--id", "other"])["state"], "done");
+}
+
+fn catches_interrupt(caller: &Running) -> bool {
+    let stat = ptyhost_system::os::stat(caller.identity().pid);
+    stat.and_then(|stat| stat.actions).is_some_and(|actions| actions.catches(SIGINT))
+}
+
+#[test]
+fn an_interrupt_outlasts_a_frozen_host_and_a_second_one_leaves() {
+    let world = shell("bash");
+    let host = ["keeper_pid", "server_pid"].map(|field| world.process("s", field));
+    let interrupted = || {
+        let caller = world.spawn(&["exec", "s", "--", "sleep 9999"]);
+        eventually("it catches the signal", || catches_interrupt(&caller));
+        host.iter().for_each(|process| signal(process, SIGSTOP));
+        signal(&caller.identity(), SIGINT);
+        caller
+    };
+    let caller = interrupted();
+    // Each of these waits a second for the host, which together is past any client's patience.
+    for _ in 0..7 {
+        assert_eq!(world.status("s")["liveness"], "unresponsive");
+    }
+    host.iter().rev().for_each(|process| signal(process, SIGCONT));
+    caller.finish().fails(130, "cancelled");
+
+    let caller = interrupted();
+    let process = caller.identity();
+    eventually("it has left", || !ptyhost_system::os::send_signal(&process, &[SIGINT]).unwrap());
+    caller.finish().fails(130, "may still be running");
 }
 
 #[test]
@@ -372,4 +426,106 @@ fn the_library_streams_and_the_newest_ids_are_remembered() {
     output(Some(1000), Some("true")).unwrap();
     assert_eq!(output(Some(0), None).unwrap_err().code(), ErrorCode::Failed);
     assert_eq!(output(Some(1), Some("echo no")).unwrap().output, "1");
+}
+
+#[test]
+fn no_alias_or_function_keeps_a_later_script_from_running() {
+    for (name, spoiler) in [
+        ("bash", "eval() { :; }; command() { :; }; printf() { :; }; .() { :; }; set() { :; }"),
+        ("bash", "builtin() { :; }"),
+        ("bash", "alias eval=true command=true builtin=true .=true printf=true '{=true' case=true"),
+        ("bash", "enable -n eval . printf; unalias -a; unset -f $(compgen -A function) 2>&-; :"),
+        ("dash", "command() { :; }; printf() { :; }"),
+        ("dash", "alias eval=true command=true .=true exec=true printf=true"),
+    ] {
+        let world = shell(name);
+        gives(&world, spoiler, 0, "");
+        gives(&world, "y=set; echo $x; exit 3", 3, "kept\n");
+        gives(&world, "echo $x $y; false", 1, "kept set\n");
+    }
+}
+
+#[test]
+fn a_script_sees_the_last_code_a_crash_and_a_debug_trap_as_at_a_prompt() {
+    in_both_shells(|world| {
+        gives(world, "(exit 7)", 7, "");
+        gives(world, "echo $?; exit 3", 3, "7\n");
+        gives(world, "echo $?; false", 1, "3\n");
+        gives(world, "# nothing", 0, "");
+        gives(
+            world,
+            "/bin/sh -c 'ulimit -c 0; kill -SEGV $$'; echo done",
+            0,
+            "Segmentation fault\ndone\n",
+        );
+        gives(world, "(exit 139)", 139, "");
+    });
+    let world = shell("bash");
+    gives(&world, "trap 'echo D' DEBUG", 0, "");
+    gives(&world, "echo a; false", 1, "D\na\nD\n");
+    gives(&world, "trap - DEBUG", 0, "D\n");
+    gives(&world, "echo b", 0, "b\n");
+}
+
+#[test]
+fn a_script_may_be_saved_by_any_editor() {
+    let world = shell("bash");
+    for script in [
+        "\u{feff}if true; then\necho a\nfi\n",
+        "if true; then\r\necho a\r\nfi\r",
+        "if true; then # it's\r\necho a\nfi\r\n",
+        "cat <<E\r\na\r\nE\r\n",
+    ] {
+        gives(&world, script, 0, "a\n");
+    }
+    gives(&world, "true\necho 'a\r\nb'\ncat <<E\nc\r\nE", 0, "a\r\nb\nc\r\n");
+    world.run(&["exec", "s", "--", "true\r\ncat <<E\na\r\nE"]).fails(2, "CRLF");
+    for _ in 0..2 {
+        assert_eq!(world.sh("echo 'echo $((++n))' | ptyhost exec s --id once").ok(), "1");
+    }
+}
+
+#[test]
+fn several_words_stay_words() {
+    let world = shell("bash");
+    assert_eq!(
+        world.ok(&["exec", "s", "--", "printf", "[%s]", "two words", "$x", "", "it's"]),
+        "[two words][$x][][it's]"
+    );
+    world.run(&["new", "--", "true && true"]).fails(127, "sh -c");
+}
+
+#[test]
+fn with_no_terminal_git_fails_where_it_would_start_an_editor() {
+    let world = World::new();
+    let script = "git init -q r; cd r; git -c user.name=n -c user.email=e commit --allow-empty";
+    let ran =
+        Running::start(world.command(&["exec", "s", "--", script]).env("TERM", "xterm")).finish();
+    assert!(ran.code == 1 && ran.text().contains("Terminal is dumb"), "{}", ran.text());
+}
+
+#[test]
+fn plain_output_is_what_a_person_saw_and_collecting_goes_on_from_an_offset() {
+    let world = World::new();
+    let bar = r"for n in $(seq 3000); do printf '\r\e[32m%s\e[m of 3000' $n; done; echo";
+    assert_eq!(world.ok(&["exec", "s", "--plain", "--", bar]), "3000 of 3000");
+    let cut = exec(&world, &["--plain", "--max-output", "100"], bar);
+    assert_eq!(pick(&cut, "output omitted_bytes"), json!(["3000 of 3000\n", 0]));
+
+    let script = format!("echo early; {GATE}; echo late");
+    let first = until("it has printed", || {
+        Some(exec(&world, &["--id", "job", "--timeout", "0"], &script))
+            .filter(|so_far| so_far["output"] != "")
+    });
+    world.sh(">go").ok();
+    assert_eq!(world.ok(&["exec", "s", "--id", "job", "--from", &first["to"].to_string()]), "late");
+}
+
+#[test]
+fn an_error_uses_the_name_that_was_typed_and_gives_the_remedy() {
+    let world = World::new();
+    exec(&world, &["--id", "job", "--timeout", "0"], "sleep 9999");
+    world.run(&["exec", "s", "--", "true"]).fails(4, "session s is running script job; collect");
+    world.ok(&["kill", "s"]);
+    world.run(&["send", "s", "text"]).fails(1, "session s has ended; `logs`");
 }

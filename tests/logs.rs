@@ -118,3 +118,19 @@ fn following_shows_a_prompt_once_and_outlasts_the_server() {
     );
     assert!(pages.windows(2).all(|pair| pair[0]["next"] == pair[1]["from"]));
 }
+
+#[test]
+fn text_has_what_was_drawn_with_the_cursor_at_each_size_that_the_session_had() {
+    let world = World::new();
+    let script = r"printf 'abcdefghij\rX\na\nb\n\e[2Aa ok\r\e[1Bb ok\r\n'; read; seq 9000; printf 'abcdefghij\rX\n'";
+    world.start_with("s", &["--size", "8x9"], script);
+    world.await_output("s", "^a ok$");
+    let follower = world.spawn(&["logs", "s", "-f"]);
+    eventually("it follows", || follower.stdout().ends_with(b"b ok\n"));
+    world.ok(&["resize", "s", "20x9"]);
+    world.ok(&["send", "s", "--enter"]);
+    world.await_gone("s");
+    for text in [world.ok(&["logs", "s"]), follower.finish().ok()] {
+        assert!(text.starts_with("abcdefghXj\na ok\nb ok\n") && text.ends_with("\nXbcdefghij"));
+    }
+}

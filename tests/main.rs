@@ -3,6 +3,7 @@
 //! Tests in a module named `as_root` need root, to be another user or to mount a small disk.
 //! `scripts/test` runs those through `sudo`.
 
+mod succession;
 mod support;
 
 mod activity;
@@ -10,6 +11,7 @@ mod attach;
 mod bad_input;
 mod blocking;
 mod chaos;
+mod commands;
 mod containers;
 mod crowds;
 mod exec;
@@ -38,6 +40,7 @@ mod sandboxes;
 mod send;
 mod services;
 mod ssh_settings;
+mod steps;
 mod stopping;
 mod storage;
 mod top;

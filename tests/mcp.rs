@@ -10,7 +10,12 @@ struct Agent {
 
 impl Agent {
     fn new(world: &World, options: &[&str]) -> Agent {
+        Agent::in_directory(world, "", options)
+    }
+
+    fn in_directory(world: &World, directory: &str, options: &[&str]) -> Agent {
         let mut node = world.program("node");
+        node.current_dir(world.path(directory));
         node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/node/mcp.mjs")).args(options);
         let mut client = Running::start(node.stdin(std::process::Stdio::piped()));
         let greeting =
@@ -58,12 +63,16 @@ fn every_tool_and_argument_is_described() {
     let names: Vec<&str> = tools.iter().map(|tool| tool["name"].as_str().unwrap()).collect();
     assert_eq!(
         names,
-        ["exec", "start", "send", "wait", "logs", "screen", "list", "status", "kill"]
+        ["exec", "start", "send", "wait", "logs", "commands", "screen", "list", "status", "kill"]
     );
     for tool in tools {
         let arguments = tool["inputSchema"]["properties"].as_object().unwrap();
         assert!(arguments.contains_key("session"));
         arguments.values().chain([tool]).for_each(|part| says(&part["description"], " "));
+        assert!(arguments.values().all(|argument| argument["type"].is_string()), "{tool}");
+        for refused in ["\"format\"", "null", "$ref", "anyOf"] {
+            assert!(!tool["inputSchema"].to_string().contains(refused), "{tool}");
+        }
     }
     says(&agent.greeting["instructions"], "never stops a job");
 }
@@ -86,14 +95,16 @@ fn a_script_is_run_collected_and_cancelled() {
     says(&slow["note"], slow["id"].as_str().unwrap());
     world.await_file("begun");
     let again = agent.call("exec", json!({"session": "sh", "id": slow["id"], "timeout": "10ms"}));
+    assert_eq!([&slow, &again].map(|part| part["output"].as_str().unwrap()).concat(), "begun\n");
     assert_eq!(pick(&again, "state code"), json!(["running", null]));
     assert_eq!(
         agent.result("exec", json!({"session": "sh", "script": "true"}), true)["error"]["code"],
         "busy"
     );
     let cancelled = agent.call("exec", json!({"session": "sh", "cancel": true}));
-    assert_eq!(pick(&cancelled, "id state"), json!([slow["id"], "cancelled"]));
-    says(&cancelled["output"], "begun\n");
+    assert_eq!(pick(&cancelled, "id state output"), json!([slow["id"], "cancelled", ""]));
+    let whole = agent.call("exec", json!({"session": "sh", "id": slow["id"], "from": 0}));
+    assert_eq!(whole["output"], "begun\n");
     says(&agent.call("exec", json!({"session": "sh", "cancel": true}))["note"], "no script");
     assert_eq!(
         agent.call("exec", json!({"session": "sh", "script": "echo $x"}))["output"],
@@ -252,4 +263,75 @@ fn a_job_outlives_a_cancelled_call_and_the_server_and_a_new_server_finds_it() {
         json!(["done", 0, "finished\n"])
     );
     assert_eq!(world.read("begun"), "once\n");
+}
+
+#[test]
+fn replies_cost_few_tokens() {
+    let world = World::new();
+    let mut agent = Agent::new(&world, &[]);
+    for _ in 0..2 {
+        assert!(
+            agent.call("exec", json!({"session": "sh", "script": "true"})).to_string().len() < 60
+        );
+    }
+    let bar = r"for n in $(seq 100); do printf '\r\e[1m%s%%\e[m' $n; done";
+    assert_eq!(agent.call("exec", json!({"session": "sh", "script": bar}))["output"], "100%");
+    says(
+        &agent.call("exec", json!({"session": "sh", "script": bar, "raw": true}))["output"],
+        "\r\x1b[1m99%",
+    );
+    agent.call("start", json!({"session": "web", "command": "echo up; sleep 9999 | cat"}));
+    agent.call("wait", json!({"session": "web", "for": ["down", "up"]}));
+    assert_eq!(agent.call("screen", json!({"session": "web"}))["text"], "up\n");
+    assert!(agent.call("kill", json!({"session": "web"})).to_string().len() < 150);
+    says(
+        &agent.result("send", json!({"session": "web", "enter": true}), true)["error"]["message"],
+        "session web has ended; ",
+    );
+}
+
+#[test]
+fn a_question_is_answered_and_a_debugger_started_in_the_shells_environment() {
+    let world = World::new();
+    let mut agent = Agent::new(&world, &["--park-after", "1h"]);
+    let script = "mkdir app; cd app; echo 'import os; n = 6 * int(os.environ[\"N\"])' >app.py; read -p 'N? ' N; export N; exit 1";
+    let asked = agent.call("exec", json!({"session": "sh", "tty": true, "script": script}));
+    assert_eq!(pick(&asked, "state output"), json!(["waiting", "N? "]));
+    let answered =
+        agent.call("send", json!({"session": "sh", "text": "7", "enter": true, "wait": true}));
+    assert_eq!(json!([answered["reason"], answered["command"]["code"]]), json!(["command", 1]));
+    assert_eq!(
+        pick(&agent.call("exec", json!({"session": "sh", "id": asked["id"]})), "code output"),
+        json!([1, ""])
+    );
+
+    agent.call("start", json!({"session": "pdb", "like": "sh", "command": "source /dev/null && python3 -m pdb app.py"}));
+    let waited = agent.call("wait", json!({"sessions": ["sh", "pdb"], "for": r"^\(Pdb\) $"}));
+    assert_eq!(waited["session"], "pdb");
+    let mut step = |line| {
+        agent.call("send", json!({"session": "pdb", "text": line, "enter": true, "wait": true}))
+    };
+    step("next");
+    says(&step("p n")["text"], "\n42\n(Pdb) ");
+
+    // Another server's options are only defaults, so they are no reason to refuse this shell.
+    let mut other = Agent::new(&world, &["--park-after", "2h", "--cwd", "/"]);
+    assert_eq!(other.call("exec", json!({"session": "sh", "script": "ls"}))["output"], "app.py\n");
+    assert_eq!(other.call("commands", json!({"session": "sh"}))["commands"][0]["code"], 1);
+    assert_eq!(other.call("logs", json!({"session": "sh", "command": "last"}))["text"], "app.py\n");
+}
+
+#[test]
+fn shells_are_made_after_the_servers_directory_is_deleted() {
+    let world = World::new();
+    world.sh("mkdir project").ok();
+    let mut agent = Agent::in_directory(&world, "project", &[]);
+    world.sh("rmdir project").ok();
+    assert_eq!(agent.call("exec", json!({"session": "a", "script": "echo ok"}))["output"], "ok\n");
+    assert_eq!(
+        agent.call("exec", json!({"session": "b", "script": "pwd", "cwd": "/usr"}))["output"],
+        "/usr\n"
+    );
+    world.sh("mkdir project; >project/new").ok();
+    assert_eq!(agent.call("exec", json!({"session": "c", "script": "ls"}))["output"], "new\n");
 }

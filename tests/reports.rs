@@ -22,8 +22,10 @@ fn idle_does_not_hold_for_the_command_that_is_execd_next() {
 #[test]
 fn an_exec_is_seen_though_the_name_stays_the_same() {
     let world = World::new();
-    world
-        .start("s", "mkfifo go; ptyhost report idle; read <go; exec bash -c 'echo next; read <go'");
+    world.start(
+        "s",
+        "mkfifo go never; ptyhost report idle; read <go; exec bash -c 'echo next; read <never'",
+    );
     await_activity(&world, "idle", &["declared-idle"]);
     world.sh("echo >go").ok();
     world.await_output("s", "next");

@@ -391,7 +391,7 @@ mod as_root {
         world.start_with(
             "s",
             &["--no-tty", "--stdin"],
-            "read; seq 50000; read; seq 50001 100000; read",
+            "read; seq 50000; read; seq 50001 110000; read",
         );
         world.sh("cat /dev/zero >$PTYHOST_DIR/filler").fails(1, "No space");
         world.ok(&["send", "s", "--enter"]);
@@ -399,13 +399,13 @@ mod as_root {
         assert_eq!(world.status("s")["recording"], "degraded");
         fs::remove_file(world.state.join("filler")).unwrap();
         world.ok(&["send", "s", "--enter"]);
-        world.await_output("s", "^100000$");
+        world.await_output("s", "^110000$");
         assert_eq!(world.status("s")["recording"], "disk");
         kill_server(&world);
-        assert!(world.run(&["logs", "s", "--raw"]).stdout == world.sh("seq 100000").stdout);
+        assert!(world.run(&["logs", "s", "--raw"]).stdout == world.sh("seq 110000").stdout);
         world.ok(&["kill", "s"]);
         world.await_gone("s");
-        assert!(world.run(&["logs", "s", "--raw"]).stdout == world.sh("seq 100000").stdout);
+        assert!(world.run(&["logs", "s", "--raw"]).stdout == world.sh("seq 110000").stdout);
     }
 
     #[test]

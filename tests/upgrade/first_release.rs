@@ -169,6 +169,9 @@ fn stored_sessions_read_as_the_old_release_reads_them() {
         for status in &mut statuses {
             status["quiet_ms"].take();
         }
+        for added in ["current_dir", "last_command", "ports"] {
+            statuses[1].as_object_mut().unwrap().remove(added).unwrap();
+        }
         assert_eq!(statuses[1], statuses[0]);
         for verb in [
             &["screen", session, "--ansi", "--history", "9999"][..],

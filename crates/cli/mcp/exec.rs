@@ -115,14 +115,20 @@ fn reply(result: &ExecOutput) -> Reply {
         "cwd": result.cwd.as_ref().filter(|_| result.changed_cwd),
         "new_shell": result.new_shell,
         "omitted_bytes": is_cut.then_some(result.omitted_bytes),
+        "omitted": result.omitted,
         "from": is_cut.then_some(result.from),
     });
+    let id = result.id.as_str();
     let advice = match result.state {
         ScriptState::Running => {
-            Some("it goes on: exec with its id gives the rest, and cancel abandons it")
+            Some(format!("it goes on: exec with id {id:?} gives the rest, and cancel abandons it"))
         }
-        ScriptState::Waiting => Some("it asks for input: answer with send, with enter and wait"),
-        ScriptState::ShellExited => Some("the session has ended; the next script gets a new shell"),
+        ScriptState::Waiting => {
+            Some("it asks for input: answer by send, with enter and wait".to_owned())
+        }
+        ScriptState::ShellExited => {
+            Some("the session has ended; the next script gets a new shell".to_owned())
+        }
         _ => None,
     };
     Reply::new(&without_blanks(fields))

@@ -40,7 +40,9 @@ pub fn describe_timeout(session: &str, waited: &Waited) -> String {
 /// What did not outlast a script that ended its shell.
 pub fn describe_loss(lost: Lost) -> &'static str {
     match lost {
-        Lost::Changes => "the shell was killed, so its state is as it was before this script",
+        Lost::Changes => {
+            "the shell ended without saving its state, which is as it was before this script"
+        }
         Lost::Functions => "the shell was replaced, and lost its functions: sh cannot list them",
         _ => "the shell was replaced, and lost some of its state",
     }

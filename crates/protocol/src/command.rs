@@ -147,7 +147,7 @@ pub enum ScriptState {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Lost {
-    /// All that the script had changed: the shell was killed before it could save that.
+    /// All that the script had changed: the shell ended without saving that, as after SIGKILL.
     Changes,
     /// The functions, which `sh` cannot list.
     Functions,

@@ -30,7 +30,7 @@
 //! | `scan/` | Finds queries, reports and floods in output as it arrives |
 //! | `render/` | Writes repaints, the screen's text, replies to queries, and the undo |
 //! | `terminal.rs` | Runs the scanner and, behind it, the model |
-//! | `plain.rs` | Turns output into plain text, with no model |
+//! | `plain/` | Turns output into plain text, with a model of its own for what the cursor draws |
 //! | `input/` | Encodes keys and pastes, and reads what a user's terminal sends |
 
 mod grid;

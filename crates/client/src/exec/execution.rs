@@ -8,6 +8,7 @@ use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 
 use super::Exec;
 use super::output::ExecOutput;
+use super::text_stream::TextStream;
 use crate::Result;
 use crate::link::liveness::Deadlines;
 use crate::link::{Link, LinkEvent, Repeat};
@@ -16,7 +17,6 @@ use crate::session::Session;
 use crate::streams::ending::impl_stream;
 use crate::streams::excerpt::{fetch_raw, fetch_text, output_end};
 use crate::streams::logs::LogPiece;
-use crate::streams::text::Converter;
 use crate::wire::unexpected;
 
 /// A script that a shell has accepted. Dropping this leaves it running. Until then its output is
@@ -33,8 +33,7 @@ pub struct Execution {
     pub(super) made: Made,
     /// Where the wanted output begins.
     from: Offset,
-    /// For plain text: what that needs, and the converter of the stream.
-    text: Option<(Layout, Converter)>,
+    text: Option<Box<TextStream>>,
     timeout: Pin<Box<Sleep>>,
     /// The end of the output that has been given, once it is being streamed.
     streamed: Option<Offset>,
@@ -71,12 +70,7 @@ impl Execution {
             .unwrap_or_default()
             .max(script.from)
             .min(script.to.unwrap_or(Offset(u64::MAX)));
-        let text = exec.plain.then(|| {
-            let size = SizeAt { offset: from, size: script.terminal.unwrap_or(Size::DEFAULT) };
-            let layout = Layout { has_terminal: script.terminal.is_some(), sizes: vec![size] };
-            let converter = Converter::new(&layout, from);
-            (layout, converter)
-        });
+        let text = exec.plain.then(|| Box::new(TextStream::new(script.terminal, from)));
         Ok(Execution {
             session: Session::new(address),
             link,
@@ -136,30 +130,16 @@ impl Execution {
     }
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<LogPiece>>> {
-        loop {
-            let piece = ready!(self.poll_raw(cx))?;
-            let Some((layout, converter)) = &mut self.text else { return Poll::Ready(Ok(piece)) };
-            let mut text = String::new();
-            match &piece {
-                Some(LogPiece::Data(data)) => converter.feed(layout, data, &mut text),
-                Some(LogPiece::Gap(gap)) => {
-                    *converter = Converter::new(layout, gap.to);
-                    return Poll::Ready(Ok(piece));
-                }
-                None => converter.plain.flush(&mut text),
-            }
-            if !text.is_empty() {
-                return Poll::Ready(Ok(Some(LogPiece::Data(text.into()))));
-            } else if piece.is_none() {
-                return Poll::Ready(Ok(None));
-            }
-        }
+        let Some(mut text) = self.text.take() else { return self.poll_raw(cx) };
+        let item = text.poll_next(cx, |cx| self.poll_raw(cx));
+        self.text = Some(text);
+        item
     }
 
     /// The end of the output that the stream has given, to collect the rest from.
     pub fn cursor(&self) -> Offset {
         match &self.text {
-            Some((_, converter)) => converter.cursor(),
+            Some(text) => text.cursor(),
             None => self.streamed.unwrap_or(self.from),
         }
     }

@@ -3,6 +3,7 @@
 pub mod execution;
 mod line_ends;
 pub mod output;
+mod text_stream;
 
 use std::ffi::OsString;
 use std::time::Duration;

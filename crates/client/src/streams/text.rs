@@ -21,14 +21,18 @@ fn size_at(layout: &Layout, place: Offset) -> (Size, Option<Offset>) {
 impl Converter {
     /// For the output from this place on. It holds lines back while they may be drawn again.
     pub fn new(layout: &Layout, place: Offset) -> Converter {
-        let (size, _) = size_at(layout, place);
-        Converter { plain: Plain::new(size, layout.has_terminal), size, place }
+        Converter::with(Plain::new, layout, place)
     }
 
     /// The same for a search, which is given each line as soon as it has been shown.
     pub fn eager(layout: &Layout, place: Offset) -> Converter {
+        Converter::with(Plain::eager, layout, place)
+    }
+
+    fn with(make: fn(Size, bool) -> Plain, layout: &Layout, place: Offset) -> Converter {
         let (size, _) = size_at(layout, place);
-        Converter { plain: Plain::eager(size, layout.has_terminal), size, place }
+        let plain = make(size, layout.has_terminal);
+        Converter { plain: if place == Offset(0) { plain.at_start() } else { plain }, size, place }
     }
 
     pub fn feed(&mut self, layout: &Layout, mut bytes: &[u8], text: &mut String) {

@@ -86,7 +86,8 @@ fn a_message_over_the_limit_is_refused_and_leaves_the_stream_whole() {
 #[test]
 fn the_longest_script_fits_in_a_frame_whatever_its_characters() {
     let script = Some("\x01".repeat(MAX_SCRIPT));
-    let request = Request::Exec(ExecRequest { id: "x".parse().unwrap(), keyed: false, script });
+    let request =
+        Request::Exec(ExecRequest { script, ..ExecRequest::collect("x".parse().unwrap()) });
     assert_eq!(request.encode(&mut BytesMut::new()), Ok(()));
 }
 

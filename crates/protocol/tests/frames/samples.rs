@@ -119,6 +119,7 @@ pub fn requests() -> Vec<Request> {
             input: false,
             quiet: Some(Millis(500)),
             port: Some(8080),
+            ..Conditions::default()
         }),
         Request::Stop(stop.clone()),
         Request::Signal(SignalRequest { name: "SIGINT".to_owned() }),
@@ -131,10 +132,14 @@ pub fn requests() -> Vec<Request> {
         Request::Change(Change::Report { status: Declared::Blocked, text: text("go on?") }),
         Request::Change(Change::Adopt { owner: Some(known()) }),
         Request::Exec(ExecRequest {
-            id: "key".parse().unwrap(),
             keyed: true,
             script: text("true"),
+            ..ExecRequest::collect("key".parse().unwrap())
         }),
+        Request::Layout(()),
+        Request::Recap(ReadFrom::LatestInput),
+        Request::Commands(()),
+        Request::Environment(()),
         Request::CancelScript(()),
         Request::Summary(2),
         Request::Find("web".to_owned()),
@@ -173,6 +178,10 @@ pub fn events() -> Vec<Event> {
     script.code = Some(130);
     script.to = Some(AT);
     script.cwd = text("/");
+    let command = CommandRecord::running(1, text("make"), status().created_at, AT);
+    let mut environment = Environment::default();
+    environment.cwd = "/".into();
+    environment.variables.push(("A".into(), "1".into()));
     vec![
         Event::Heartbeat(Heartbeat { seq: 1, offset: AT, state: State::Running }),
         Event::Repaint(Repaint {
@@ -212,7 +221,19 @@ pub fn events() -> Vec<Event> {
         }),
         Event::Awaited(Awaited { reason: WaitReason::Port, offset: AT }),
         Event::Signalled(vec![Pid(7)]),
-        Event::Script(script),
+        Event::Script(Box::new(script)),
+        Event::Layout(Layout {
+            has_terminal: true,
+            sizes: vec![SizeAt { offset: AT, size: SIZE }],
+        }),
+        Event::Recap(Box::new(Recap {
+            end: AT,
+            last_line: text("$"),
+            command: Some(command.clone()),
+            ..Recap::default()
+        })),
+        Event::Commands(vec![command]),
+        Event::Environment(environment),
         Event::Found(id()),
         Event::Opened(()),
         Event::Closed(()),

@@ -176,7 +176,7 @@ pub(crate) fn cropped(model: &Model, to: Size) -> Vec<u8> {
     let mut painter = Painter::new(&mut out, to.cols.into(), rows);
     for row in model.screen.rows.range(top..top + rows) {
         let cells = row.cells.iter().skip(left).take(cols + 1).copied().collect();
-        let mut part = Row { cells, continues: false };
+        let mut part = Row { cells, ..Row::default() };
         if part.get(0).is_tail() {
             part.cells[0] = Cell::erased(part.cells[0].style());
         }

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use ptyhost_protocol::Offset;
 use ptyhost_screen::ProgramState::{self, Blocked, Done, Idle, Working};
-use ptyhost_screen::{Finding, Found, PromptMark, StatusTree};
+use ptyhost_screen::{Finding, Found, PromptMark, ShellMark, ShellStep, StatusTree};
 
 use crate::support::{Session, size};
 
@@ -16,7 +16,7 @@ fn tree(output: &str) -> StatusTree {
     for finding in findings(output) {
         match finding {
             Finding::Status(report) => tree.apply(report),
-            Finding::Prompt(PromptMark::PromptStart) => tree.on_prompt(),
+            Finding::Prompt(PromptMark::PromptStart, _) => tree.on_prompt(),
             other => panic!("unexpected {other:?}"),
         }
     }
@@ -54,7 +54,18 @@ fn prompt_marks_are_found_whatever_their_options() {
     let output = "\x1b]133;A;click_events=1\x07\x1b]133;B\x1b\\\x1b]133;C\x07\x1b]133;D;1\x07";
     assert_eq!(
         findings(output),
-        [PromptStart, InputStart, CommandStart, CommandEnd].map(Finding::Prompt)
+        [(PromptStart, None), (InputStart, None), (CommandStart, None), (CommandEnd, Some(1))]
+            .map(|(mark, code)| Finding::Prompt(mark, code))
+    );
+}
+
+#[test]
+fn a_shells_own_mark_gives_its_command_unescaped() {
+    let text = "a; b\n\\n".to_owned();
+    let step = ShellStep::Started { number: 2, text, is_sure: true };
+    assert_eq!(
+        findings("\x1b]7770;key;C;2;1;a; b\\n\\\\n\x07\x1b]7770;key;C;x\x07\x1b]7770;\x07"),
+        [Finding::Shell(ShellMark { key: "key".into(), step })]
     );
 }
 

@@ -64,7 +64,10 @@ impl<'a> Search<'a> {
             // The first character that is kept stays as context, so that `^` does not match there.
             self.start = self.line.ceil_char_boundary(1);
         }
-        self.find(&format!("{}{}", self.line, self.converter.plain.unfinished()))
+        // A shell may draw a right prompt or a suggestion after the cursor.
+        let plain = &self.converter.plain;
+        let lines = [plain.unfinished(), plain.before_cursor()];
+        lines.iter().find_map(|line| self.find(&format!("{}{line}", self.line)))
     }
 }
 

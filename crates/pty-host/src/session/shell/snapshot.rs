@@ -15,7 +15,7 @@ use memchr::memmem;
 use ptyhost_protocol::{Record, SessionId};
 use ptyhost_system::{os, process};
 
-use super::dialect::words::statements;
+use super::dialect::listing::statements;
 
 const BEGIN: &[u8] = b"\0begin\0";
 const END: &[u8] = b"\0end\0";

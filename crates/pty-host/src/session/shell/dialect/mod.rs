@@ -1,15 +1,14 @@
 //! What is said to a persistent shell, in its own language.
 
 mod inert;
+pub mod listing;
 mod restore;
-pub mod words;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use ptyhost_protocol::{SessionId, Spec};
 use ptyhost_system::os::DESCRIPTOR_FOLDER;
-use words::quote;
 
 const BASH: &[&str] =
     &["bash", "--norc", "--noprofile", "--noediting", "+H", "+o", "history", "-i"];
@@ -77,10 +76,35 @@ impl Dialect {
         }
     }
 
-    /// The file that runs a script. Reading a line of that file moves its shared offset, which
+    /// What ends a command in a script's file. bash numbers a script's lines from the line of its
+    /// `eval`, so there the file is one line.
+    fn separator(self) -> &'static str {
+        match self {
+            Dialect::Bash => "; ",
+            Dialect::Sh => "\n",
+        }
+    }
+
+    /// The text as one word, which for bash is on one line.
+    fn quote(self, text: &[u8]) -> Vec<u8> {
+        let mut word = Vec::with_capacity(text.len() + 3);
+        word.extend(if self == Dialect::Bash { &b"$'"[..] } else { b"'" });
+        for &byte in text {
+            match (self, byte) {
+                (Dialect::Bash, b'\n') => word.extend(br"\n"),
+                (Dialect::Bash, b'\\' | b'\'') => word.extend([b'\\', byte]),
+                (Dialect::Sh, b'\'') => word.extend(br"'\''"),
+                _ => word.push(byte),
+            }
+        }
+        word.push(b'\'');
+        word
+    }
+
+    /// The file that runs a script. Reading from that file moves its shared offset, which
     /// tells the host that the script has begun.
     pub fn source(self, run: &Run<'_>) -> Vec<u8> {
-        let builtin = self.builtin();
+        let separator = self.separator();
         let mut file = format!("__ptyhost_id={}", run.session).into_bytes();
         for (variable, path) in ["file", "spare"].iter().zip(run.snapshot_paths.iter().flatten()) {
             file.extend(format!(" __ptyhost_{variable}={}", path.display()).bytes());
@@ -88,11 +112,17 @@ impl Dialect {
         if run.saves_first {
             file.extend(br"; __ptyhost_n= \__ptyhost_save >/dev/null 2>&1");
         }
-        file.extend(format!("\n{builtin}read -r __ptyhost_x <&8 || __ptyhost_x=\n").bytes());
+        let read = match self {
+            Dialect::Bash => r"\builtin read -n 1",
+            Dialect::Sh => r"\command read",
+        };
+        file.extend(
+            format!("{separator}{read} __ptyhost_x <&8 || __ptyhost_x={separator}").bytes(),
+        );
         if let Some(setup) = run.setup {
             self.write_setup(setup, &mut file);
         }
-        file.extend(self.evaluation(run).bytes());
+        self.write_evaluation(run, &mut file);
         file
     }
 
@@ -100,8 +130,8 @@ impl Dialect {
     fn write_setup(self, setup: &Spec, file: &mut Vec<u8>) {
         let mut step = |command: &str, word: &[u8]| {
             file.extend(format!("{}{command} ", self.builtin()).bytes());
-            file.extend(quote(word));
-            file.extend(format!(" 2>&7 || {}return\n", self.special()).bytes());
+            file.extend(self.quote(word));
+            file.extend(format!(" 2>&7 || {}return{}", self.special(), self.separator()).bytes());
         };
         if let Some(cwd) = &setup.cwd {
             step("cd --", cwd.as_bytes());
@@ -118,7 +148,7 @@ impl Dialect {
     /// stops all of it. Its code is put aside, or `set -e` and an ERR trap would take it for a
     /// failure of `eval`. That is on a line of its own, which no error quotes. The outer braces mute
     /// a trap on DEBUG until the script begins.
-    fn evaluation(self, run: &Run<'_>) -> String {
+    fn write_evaluation(self, run: &Run<'_>, file: &mut Vec<u8>) {
         let special = self.special();
         let is_blank =
             run.script.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#'));
@@ -126,22 +156,18 @@ impl Dialect {
         let text = format!(
             "{{ {script}\n\n}} \\\n; {{ __ptyhost_e=$?; {special}set +ex; }} >/dev/null 2>&1"
         );
-        let (debug_trap, quoted) = match self {
-            // On one line, because bash numbers the script's lines from the last line of `eval`.
-            Dialect::Bash => {
-                let escaped = text.replace('\\', r"\\").replace('\'', r"\'").replace('\n', r"\n");
-                (r#"\builtin eval "${__ptyhost_debug-}"; "#, format!("$'{escaped}'"))
-            }
-            Dialect::Sh => ("", format!("'{}'", text.replace('\'', r"'\''"))),
+        let debug_trap = match self {
+            Dialect::Bash => r#"\builtin eval "${__ptyhost_debug-}"; "#,
+            Dialect::Sh => "",
         };
         let status = match run.last_code {
             0 => String::new(),
             code => format!(r"\__ptyhost_return {code} && __ptyhost_x=; "),
         };
         let stdin = if run.has_terminal { "<&7" } else { "</dev/null" };
-        format!(
-            "{{ {debug_trap}{status}{special}eval {quoted} {stdin} >&7 2>&7 7>&- 8<&- 9>&-; }} >/dev/null 2>&1\n"
-        )
+        file.extend(format!("{{ {debug_trap}{status}{special}eval ").bytes());
+        file.extend(self.quote(text.as_bytes()));
+        file.extend(format!(" {stdin} >&7 2>&7 7>&- 8<&- 9>&-; }} >/dev/null 2>&1\n").bytes());
     }
 
     /// Runs the file, unless it has been begun. Whatever abandons the script abandons the rest of

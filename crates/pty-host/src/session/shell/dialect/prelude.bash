@@ -59,7 +59,7 @@ __ptyhost_hook() {
     builtin enable . eval printf read set trap
     builtin unalias '{' '}'
     builtin alias exec='exec ${__ptyhost_n+$({ \__ptyhost_leave 1 && ((1)); } &>/dev/null)}'
-    builtin alias trap='trap ${__ptyhost_n+$({ \__ptyhost_signal && ((1)); } &>/dev/null)}'
+    builtin alias trap='trap ${__ptyhost_n+$({ \__ptyhost_signal && ((1)); } 2>/dev/null)}'
 }
 
 __ptyhost_return() {
@@ -112,9 +112,11 @@ __ptyhost_save() {
     done
 }
 
-# The trap on this signal runs once the script's own `trap` has.
+# The trap on this signal runs once the script's own `trap` has. If the signal interrupted the shell's
+# read of the substitution it would run at once, so that read is ended first.
 __ptyhost_signal() {
     builtin set -- $?
+    exec >&-
     ((BASH_SUBSHELL > 1)) || builtin kill -VTALRM $$
     builtin return "$1"
 }

@@ -1,7 +1,7 @@
 //! Giving a new shell the state that its predecessor saved.
 
 use super::Dialect;
-use super::words::{quote, statements};
+use super::listing::statements;
 use crate::session::shell::snapshot::{Snapshot, Variable};
 
 /// Variables that a shell keeps up itself. So are those of bash's that begin with its name.
@@ -36,7 +36,7 @@ fn is_restored(variable: &Variable<'_>) -> bool {
 }
 
 impl Dialect {
-    /// A line to put before a script's file. The file then names where the state is saved, so a
+    /// A command to put before a script's file. The file then names where the state is saved, so a
     /// shell that was interrupted here saves nothing, and one that got through is not restored twice.
     pub fn restoration(self, snapshot: &Snapshot) -> Vec<u8> {
         let mut text = Vec::new();
@@ -58,7 +58,7 @@ impl Dialect {
         text.extend(&snapshot.functions);
         for mut alias in statements(&snapshot.aliases) {
             text.extend(format!("{}alias ", self.builtin()).bytes());
-            text.extend(quote(&alias.words.pop().unwrap_or_default()));
+            text.extend(self.quote(&alias.words.pop().unwrap_or_default()));
             text.push(b'\n');
         }
         if self == Dialect::Bash {
@@ -70,6 +70,12 @@ impl Dialect {
             }
         }
         let eval = format!("case ${{__ptyhost_id-}} in '') {}eval ", self.builtin());
-        [eval.as_bytes(), &quote(&text), b" >/dev/null 2>&1;; esac\n"].concat()
+        [
+            eval.as_bytes(),
+            &self.quote(&text),
+            b" >/dev/null 2>&1;; esac",
+            self.separator().as_bytes(),
+        ]
+        .concat()
     }
 }

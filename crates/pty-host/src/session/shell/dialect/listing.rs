@@ -1,10 +1,4 @@
-//! Quoting for a shell, and reading the quoting with which one lists its variables and aliases.
-
-/// The text as one word.
-pub fn quote(text: &[u8]) -> Vec<u8> {
-    let parts: Vec<&[u8]> = text.split(|&byte| byte == b'\'').collect();
-    [&b"'"[..], &parts.join(&br"'\''"[..]), b"'"].concat()
-}
+//! Reading the listings that a shell makes of its variables and aliases.
 
 /// One line of a listing, which has more line feeds if a value has.
 #[derive(Debug, PartialEq, Eq)]
@@ -82,6 +76,5 @@ mod tests {
         assert_eq!(all[0].words[2..], [&b"A=a \"$b\\\n"[..], b"B=\x1b\n'\xff"]);
         assert_eq!(all[1].words, [&b"export"[..], b"C=it's'"]);
         assert_eq!([all[0].text, all[1].text].concat(), listing);
-        assert_eq!(statements(&quote(b"a 'b'\n")).next().unwrap().words, [b"a 'b'\n"]);
     }
 }

@@ -43,6 +43,7 @@ pub async fn screen(address: &Address, options: ScreenOptions) -> Result<Screen>
 
 pub async fn fetch_screen(link: &mut Link, options: ScreenOptions) -> Result<Screen> {
     let request = Request::Screen(options);
+    link.send(request.clone())?;
     let mut text = Vec::new();
     let ScreenInfo { size, cursor, offset } = loop {
         match link.next_answer(&request).await? {

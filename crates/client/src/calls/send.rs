@@ -152,11 +152,19 @@ pub fn can_resend(error: &Error) -> bool {
 }
 
 pub async fn send(address: &Address, typed: Typed, long_lines: LongLines) -> Result<Offset> {
+    let mut link = Link::new(address.clone(), Deadlines::USUAL);
+    let offset = send_on(&mut link, typed, long_lines).await?;
+    link.finish();
+    Ok(offset)
+}
+
+/// Sends on a link that has not connected yet.
+pub async fn send_on(link: &mut Link, typed: Typed, long_lines: LongLines) -> Result<Offset> {
     if typed.text.len() > MAX_SEND {
         return Err(Error::usage(format!("the text is over the limit of {MAX_SEND} bytes")));
     }
     let mut written = 0;
-    let sending = send_counting(address, &typed, long_lines, &mut written);
+    let sending = send_counting(link, &typed, long_lines, &mut written);
     let error = match tokio::time::timeout(typed.timeout.unwrap_or(Duration::MAX), sending).await {
         Ok(Ok(offset)) => return Ok(offset),
         Ok(Err(error)) => error,
@@ -171,12 +179,11 @@ pub async fn send(address: &Address, typed: Typed, long_lines: LongLines) -> Res
 
 /// Sends, and keeps the count of written bytes where it outlasts a timeout.
 async fn send_counting(
-    address: &Address,
+    link: &mut Link,
     typed: &Typed,
     long_lines: LongLines,
     written: &mut u64,
 ) -> Result<Offset> {
-    let mut link = Link::new(address.clone(), Deadlines::USUAL);
     if let Some(key) = typed.signal_key() {
         // An interrupt must not wait behind input that the program does not read.
         let discard = Request::Discard(Some(key));
@@ -213,6 +220,5 @@ async fn send_counting(
             }
         }
     }
-    link.finish();
     Ok(state.offset)
 }

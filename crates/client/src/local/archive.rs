@@ -168,6 +168,10 @@ impl Files {
                 Event::Recap(Box::new(screen.recap(from, &self.record, &self.commands())))
             }
             Request::Commands(()) => Event::Commands(self.commands()),
+            Request::Environment(()) => {
+                self.record.require_script_shell()?;
+                return Err(Error::Ended { session: self.record.id.clone() });
+            }
             Request::Exec(request) => match self.record.script(&request.id) {
                 Err(_) if request.script.is_some() => {
                     return Err(Error::Ended { session: self.record.id.clone() });

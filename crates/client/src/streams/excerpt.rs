@@ -31,7 +31,8 @@ pub fn mark_cut(bytes: &[u8], cut_at: usize, omitted: u64) -> String {
     }
     let head = String::from_utf8_lossy(&bytes[..cut_at]);
     let tail = String::from_utf8_lossy(&bytes[cut_at..]);
-    format!("{head}\n[{omitted} bytes left out]\n{tail}")
+    let newline = if head.is_empty() { "" } else { "\n" };
+    format!("{head}{newline}[{omitted} bytes left out]\n{tail}")
 }
 
 /// Fetches the exact bytes of a range.

@@ -69,8 +69,7 @@ impl Reader {
         Poll::Ready(Ok(Some(event)))
     }
 
-    /// Ends the read, and leaves a bridge for the next call.
-    pub(crate) fn release_link(&mut self) {
+    fn release_link(&mut self) {
         if let Some(link) = self.link.take() {
             link.finish();
         }

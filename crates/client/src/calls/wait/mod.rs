@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::list::status;
 use super::requests::fetch_screen;
-use super::send::{LongLines, Typed, send};
+use super::send::{LongLines, Typed, send_on};
 use crate::Result;
 use crate::link::liveness::Deadlines;
 use crate::link::{Link, LinkEvent};
@@ -36,8 +36,15 @@ const REST_PER_SCREEN: u32 = 4;
 struct Ended {
     waited: Waited,
     from: ReadFrom,
-    /// A link that is free for that, and has kept the host.
-    link: Option<Link>,
+    /// A link that is free for that.
+    link: Link,
+}
+
+/// A link that keeps the host, and with it any output that is only in memory.
+fn keeping_link(address: &Address) -> Link {
+    let mut link = Link::new(address.clone(), Deadlines::USUAL);
+    link.claim(Claimed::Search);
+    link
 }
 
 /// Waits in each of these sessions, until the first wait ends.
@@ -45,19 +52,9 @@ pub async fn wait(addresses: &[&Address], wait: &Wait) -> Result<Waited> {
     if addresses.is_empty() {
         return Err(Error::usage("name a session to wait for"));
     }
-    let waits = addresses.iter().map(|address| Box::pin(wait_in(address, wait)));
-    let (first, index, _) = select_all(waits).await;
-    let Ended { mut waited, from, link } = first?;
-    let has_timed_out = waited.reason == WaitReason::Timeout;
-    let mut link = link.unwrap_or_else(|| Link::new(addresses[index].clone(), Deadlines::USUAL));
-    if wait.max_text != Some(0) || has_timed_out {
-        let patience = if has_timed_out { LAST_WORD } else { Duration::MAX };
-        let recap = waited.add_recap(from, wait.max_text.unwrap_or(DEFAULT_TEXT), &mut link);
-        // The condition has held, though the session be removed or its host frozen since.
-        let _ = tokio::time::timeout(patience, recap).await;
-    }
-    link.finish();
-    Ok(waited)
+    let waits = addresses.iter().map(|address| Box::pin(wait_in(keeping_link(address), wait)));
+    let (first, ..) = select_all(waits).await;
+    Ok(first?.describe(wait).await)
 }
 
 /// Types, and waits from where the input began. The wait's timeout is for both.
@@ -68,49 +65,61 @@ pub async fn send_and_wait(
 ) -> Result<Response> {
     let began = Instant::now();
     typed.timeout = typed.timeout.or(then.timeout);
-    let offset = send(address, typed, LongLines::Refuse).await?;
+    let mut link = keeping_link(address);
+    let offset = send_on(&mut link, typed, LongLines::Refuse).await?;
     then.timeout = then.timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
     then.from.get_or_insert(offset.into());
     if !then.has_conditions() {
         then.conditions.response = Some(offset);
     }
-    Ok(Response { offset, waited: wait(&[address], &then).await? })
+    Ok(Response { offset, waited: wait_in(link, &then).await?.describe(&then).await })
 }
 
-async fn wait_in(address: &Address, wait: &Wait) -> Result<Ended> {
+impl Ended {
+    async fn describe(self, wait: &Wait) -> Waited {
+        let Ended { mut waited, from, mut link } = self;
+        let has_timed_out = waited.reason == WaitReason::Timeout;
+        if wait.max_text != Some(0) || has_timed_out {
+            let patience = if has_timed_out { LAST_WORD } else { Duration::MAX };
+            let recap = waited.add_recap(from, wait.max_text.unwrap_or(DEFAULT_TEXT), &mut link);
+            // The condition has held, though the session be removed or its host frozen since.
+            let _ = tokio::time::timeout(patience, recap).await;
+        }
+        link.finish();
+        waited
+    }
+}
+
+async fn wait_in(mut link: Link, wait: &Wait) -> Result<Ended> {
+    let address = &link.address().clone();
     let mut progress = Progress::default();
     let mut from = wait.from.unwrap_or(ReadFrom::LatestInput);
     let waiting = async {
         if let ReadFrom::Last(bytes) = from {
-            let mut link = Link::new(address.clone(), Deadlines::USUAL);
             from = output_end(&mut link).await?.back(bytes).into();
-            link.finish();
         }
         let others = async {
-            if wait.patterns.is_empty() {
-                await_conditions(address, wait.conditions)
-                    .await
-                    .map(|(waited, link)| (waited, Some(link)))
-            } else {
-                search(address, wait, from, &mut progress).await.map(|waited| (waited, None))
+            if !wait.patterns.is_empty() {
+                return search(link, wait, from, &mut progress).await;
             }
+            await_on(&mut link, wait.conditions).await.map(|waited| (waited, link))
         };
         let Some(pattern) = &wait.screen else { return others.await };
         let mut on_screen = std::pin::pin!(await_screen(address, pattern));
         let other = tokio::select! {
             biased;
-            waited = &mut on_screen => return Ok((waited?, None)),
+            ended = &mut on_screen => return ended,
             other = others => other?,
         };
         // The last screen may match, and then came first.
-        if other.0.reason == WaitReason::Exit { Ok((on_screen.await?, other.1)) } else { Ok(other) }
+        if other.0.reason == WaitReason::Exit { on_screen.await } else { Ok(other) }
     };
     let least = if wait.patterns.is_empty() { FIRST_LOOK } else { FIRST_SEARCH };
     let (waited, link) = match tokio::time::timeout(wait.time_limit(least), waiting).await {
         Ok(ended) => ended?,
         Err(_) => {
             let next = place_after_timeout(address, wait, &progress).await?;
-            (Waited::new(address, WaitReason::Timeout, next), None)
+            (Waited::new(address, WaitReason::Timeout, next), keeping_link(address))
         }
     };
     Ok(Ended { waited: Waited { gap: progress.gap, ..waited }, from, link })
@@ -135,14 +144,6 @@ async fn place_after_timeout(
     })
 }
 
-/// The link that it gives keeps the host, and with it any output that is only in memory.
-async fn await_conditions(address: &Address, conditions: Conditions) -> Result<(Waited, Link)> {
-    let mut link = Link::new(address.clone(), Deadlines::USUAL);
-    link.claim(Claimed::Search);
-    let waited = await_on(&mut link, conditions).await?;
-    Ok((waited, link))
-}
-
 async fn await_on(link: &mut Link, conditions: Conditions) -> Result<Waited> {
     let mut exit = None;
     link.send(Request::Await(conditions))?;
@@ -160,9 +161,8 @@ async fn await_on(link: &mut Link, conditions: Conditions) -> Result<Waited> {
 }
 
 /// Looks at the screen now and after each output, until a line matches or the program has ended.
-async fn await_screen(address: &Address, pattern: &Pattern) -> Result<Waited> {
-    let mut link = Link::new(address.clone(), Deadlines::USUAL);
-    link.claim(Claimed::Search);
+async fn await_screen(address: &Address, pattern: &Pattern) -> Result<(Waited, Link)> {
+    let mut link = keeping_link(address);
     let mut ended = None;
     // The screen stops short of an unfinished sequence, and the output does not.
     let mut seen = Offset(0);
@@ -170,18 +170,17 @@ async fn await_screen(address: &Address, pattern: &Pattern) -> Result<Waited> {
         let began = Instant::now();
         let screen = match fetch_screen(&mut link, ScreenOptions::default()).await {
             Err(error) if matches!(error.code(), ErrorCode::Unresponsive | ErrorCode::Link) => {
-                link = Link::new(address.clone(), Deadlines::USUAL);
+                link = keeping_link(address);
                 continue;
             }
             screen => screen?,
         };
         if let Some(matched) = screen.text.lines().find_map(|line| pattern.find_in_row(line)) {
             let waited = Waited::new(address, WaitReason::Screen, screen.offset);
-            link.finish();
-            return Ok(Waited { matched: Some(matched), ..waited });
+            return Ok((Waited { matched: Some(matched), ..waited }, link));
         }
         if let Some(ended) = ended {
-            return Ok(ended);
+            return Ok((ended, link));
         }
         tokio::time::sleep(began.elapsed() * REST_PER_SCREEN).await;
         let more =

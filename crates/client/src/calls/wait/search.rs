@@ -2,10 +2,12 @@
 
 use ptyhost_protocol::*;
 
-use super::{FIRST_LOOK, Pattern, Wait, Waited, await_conditions};
+use super::{FIRST_LOOK, Pattern, Wait, Waited, await_on, keeping_link};
 use crate::Result;
+use crate::link::Link;
+use crate::link::liveness::Deadlines;
 use crate::machine::Address;
-use crate::streams::reader::{ReadEvent, Reader};
+use crate::streams::reader::{ReadEvent, ReadState};
 use crate::streams::text::Converter;
 
 /// How much of a very long line is searched again with its next part, which is the longest match
@@ -71,28 +73,36 @@ impl<'a> Search<'a> {
     }
 }
 
+/// It gives a link that is free for the next request.
 pub async fn search(
-    address: &Address,
+    mut link: Link,
     wait: &Wait,
     from: ReadFrom,
     progress: &mut Progress,
-) -> Result<Waited> {
-    let options = ReadOptions::default().from(from).follow().lossless();
-    let mut reader = Reader::new(address.clone(), options, Claimed::Search).for_text();
-    let waited = search_with(&mut reader, address, wait, progress).await;
-    reader.release_link();
-    waited
+) -> Result<(Waited, Link)> {
+    let address = link.address().clone();
+    let mut read =
+        ReadState::begin_for_text(ReadOptions::default().from(from).follow().lossless(), &mut link);
+    let waited = search_with(&mut read, &mut link, &address, wait, progress).await?;
+    // Unless the output has ended, this link is still being sent that.
+    if waited.reason == WaitReason::Exit {
+        return Ok((waited, link));
+    }
+    link.finish();
+    Ok((waited, keeping_link(&address)))
 }
 
 async fn search_with(
-    reader: &mut Reader,
+    read: &mut ReadState,
+    link: &mut Link,
     address: &Address,
     wait: &Wait,
     progress: &mut Progress,
 ) -> Result<Waited> {
-    let mut search = Search::new(&wait.patterns, reader.layout(), Offset(0));
-    let has_conditions = wait.conditions != Conditions::default();
-    let mut conditions = std::pin::pin!(await_conditions(address, wait.conditions));
+    let mut search = Search::new(&wait.patterns, &read.layout, Offset(0));
+    let mut has_conditions = wait.conditions != Conditions::default();
+    let mut second = Link::new(address.clone(), Deadlines::USUAL);
+    let mut conditions = std::pin::pin!(await_on(&mut second, wait.conditions));
     let mut condition_met: Option<Waited> = None;
     let mut timeout = std::pin::pin!(tokio::time::sleep(wait.time_limit(FIRST_LOOK)));
     // The end of the output when the search began. The timeout waits for the search to get there.
@@ -107,27 +117,29 @@ async fn search_with(
             return Ok(waited);
         }
         let event = tokio::select! {
-            event = reader.next() => event?,
-            met = &mut conditions, if has_conditions && condition_met.is_none() => {
-                condition_met = Some(met?.0);
+            event = read.next(link) => event?,
+            met = &mut conditions, if has_conditions => {
+                // The read tells of the program's end too, after all of its output.
+                condition_met = Some(met?).filter(|met| met.reason != WaitReason::Exit);
+                has_conditions = false;
                 continue;
             }
             () = &mut timeout, if backlog_end.is_some_and(|end| place >= end) => {
                 return Ok(Waited::new(address, WaitReason::Timeout, search.converter.cursor()));
             }
         };
-        match event.unwrap_or(ReadEvent::End(None)) {
+        match event {
             ReadEvent::Began(extent) => {
                 // An ended session's exit is on its way, and is a better answer than a timeout.
                 backlog_end = (extent.state == State::Running).then_some(extent.end);
-                search = Search::new(&wait.patterns, reader.layout(), extent.from);
+                search = Search::new(&wait.patterns, &read.layout, extent.from);
             }
             ReadEvent::Gap(gap) => {
                 progress.gap = Some(Gap { from: progress.gap.unwrap_or(gap).from, ..gap });
-                search = Search::new(&wait.patterns, reader.layout(), gap.to);
+                search = Search::new(&wait.patterns, &read.layout, gap.to);
             }
             ReadEvent::Output(output) => {
-                if let Some((index, matched)) = search.take(reader.layout(), &output.data) {
+                if let Some((index, matched)) = search.take(&read.layout, &output.data) {
                     return Ok(Waited {
                         matched: Some(matched),
                         index: Some(index),

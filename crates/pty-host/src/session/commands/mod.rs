@@ -88,7 +88,7 @@ impl Commands {
             state.edit().live.commands.shell = os::stat(shell).as_ref().map(ProcessImage::of);
         }
         let known = &state.live().commands;
-        let mark = match *step {
+        match *step {
             ShellStep::Started { number, ref text, is_sure } if number > known.shell_count => {
                 let text = if is_sure {
                     Some(clip(text))
@@ -97,18 +97,19 @@ impl Commands {
                 };
                 self.begin(text, found, state);
                 state.edit().live.commands.shell_count = number;
-                PromptMark::CommandStart
             }
             ShellStep::Ended { number, code } if number == known.shell_count => {
                 self.end(code, found.start, state);
                 state.edit().live.commands.prompt_at = found.end;
-                PromptMark::CommandEnd
             }
-            ShellStep::Prompt if known.running.is_none() => PromptMark::PromptStart,
-            ShellStep::Continuation if known.running.is_none() => PromptMark::CommandStart,
+            ShellStep::Prompt if known.running.is_none() => {
+                return reports::set_prompt(PromptMark::PromptStart, Some(shell), state);
+            }
+            ShellStep::Continuation if known.running.is_none() => {}
             _ => return,
-        };
-        reports::set_prompt(mark, Some(shell), state);
+        }
+        // No mark is left that would speak for a program which the shell execs.
+        state.edit().live.declarations.prompt = None;
     }
 
     fn begin(&mut self, text: Option<String>, mark: &Found, state: &mut State) {

@@ -77,17 +77,24 @@ __ptyhost_leave() {
     builtin return "$2"
 }
 
-# A variable is local to some caller if setting the global one leaves it as it is.
+# Each round uncovers what the nearest local variables hide.
 __ptyhost_drop_locals() {
     for __ptyhost_x in "${FUNCNAME[@]}"; do
-        builtin eval "$(builtin eval "$(builtin compgen -v -P '\__ptyhost_probe ')")"
+        builtin eval "$(__ptyhost_find_locals)"
     done
 }
 
-__ptyhost_probe() {
-    if [[ $1 != BASH* && $1 != __ptyhost_* ]] && builtin declare -g "$1=4242" && [[ ${!1} != 4242 ]]; then
-        builtin printf '\\builtin unset -v %s\n' "$1"
-    fi
+# A variable is local to some caller if setting the global one leaves it as it is.
+__ptyhost_find_locals() {
+    builtin set -f
+    IFS=$'\n'
+    for __ptyhost_x in $(builtin declare -p); do
+        [[ $__ptyhost_x =~ ^declare\ [-a-zA-Z]+\ ([a-zA-Z0-9_]+) ]] || builtin continue
+        builtin set -- "${BASH_REMATCH[1]}"
+        if [[ $1 != BASH* && $1 != __ptyhost_* ]] && builtin declare -g "$1=4242" && [[ ${!1-} != 4242 ]]; then
+            builtin printf '\\builtin unset -v %s\n' "$1"
+        fi
+    done
 }
 
 # Appends the state to the host's memory file. A path may lead elsewhere once its process has ended,
@@ -149,10 +156,10 @@ __ptyhost_explain() {
 # interrupted by a trap while it reads its stdin, it goes on past the end of its buffer.
 \trap '[[ ! ${BASH_SOURCE-} ]] || { \builtin trap - INT; \builtin kill -INT $$; }' URG
 \trap '{ \__ptyhost_chain || ((1)); } &>/dev/null' VTALRM
-\trap '{ \__ptyhost_explain $? "$BASH_COMMAND"; } >&2 2>/dev/null' ERR
+\trap '{ \__ptyhost_explain $? "$BASH_COMMAND" >&3; } 3>&2 &>/dev/null' ERR
 \trap '{ \__ptyhost_leave 0 && ((1)); } &>/dev/null; ' EXIT
 # Only a traced function sees the trap on DEBUG.
 declare -ft __ptyhost_end
-readonly -f __ptyhost_{begin,end,tidy,hook,return,leave,drop_locals,probe,save,signal,chain,explain}
+readonly -f __ptyhost_{begin,end,tidy,hook,return,leave,drop_locals,find_locals,save,signal,chain,explain}
 __ptyhost_hook
 unset HISTFILE TMOUT PROMPT_COMMAND

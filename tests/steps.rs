@@ -105,7 +105,10 @@ fn a_repl_gives_its_answer_however_long_it_computes() {
         "\n42\n",
     );
     text_has(
-        &step(&world, "crypto.pbkdf2('a', 'b', 1e6, 1, 'sha1', () => console.log(7 * 7))"),
+        &step(
+            &world,
+            "require('crypto').pbkdf2('a', 'b', 1e6, 1, 'sha1', () => console.log(7 * 7))",
+        ),
         "settled",
         "49",
     );

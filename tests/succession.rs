@@ -159,7 +159,7 @@ fn a_shell_is_replaced_whichever_of_the_hosts_processes_has_died() {
 #[test]
 fn each_script_runs_once_while_shells_and_servers_are_replaced() {
     let world = shell("bash");
-    let script = "n=0; until [ -e go ]; do ptyhost exec s -- 'echo $((++n)); exit 3'; [ $? = 3 ] || exit; done";
+    let script = "n=0; until [ -e go ]; do ptyhost exec s -- 'echo $((++n)); exit 3'; code=$?; [ $code = 3 ] || { echo \"gave $code\"; exit 1; }; done";
     let mut caller = Running::start(world.program("bash").args(["-c", script]));
     for _ in 0..30 {
         let seen = caller.stdout().len();

@@ -1,16 +1,15 @@
 //! An agent's calls, through the command line, its JSON, the library and MCP.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use ptyhost_client::{Exec, LogOptions, Pattern, ScreenOptions, Typed, ViewOptions, Wait};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::host::{Bench, Host, sleep};
 use crate::interactive::fill_history;
+use crate::mcp::Mcp;
 use crate::program::Program;
 use crate::report::{Samples, heading, millis_since, row, time};
 use crate::streams;
@@ -20,56 +19,6 @@ const NONE: f64 = f64::NAN;
 
 pub fn runtime() -> Result<Runtime> {
     Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
-}
-
-struct Mcp {
-    server: Child,
-    answers: BufReader<ChildStdout>,
-    calls: u64,
-}
-
-impl Mcp {
-    fn start(bench: &Bench) -> Result<Mcp> {
-        let mut server =
-            bench.command(["mcp"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut mcp = Mcp {
-            answers: BufReader::new(server.stdout.take().context("no stdout")?),
-            server,
-            calls: 0,
-        };
-        let client = json!({"name": "bench", "version": "1"});
-        mcp.request(
-            "initialize",
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
-        )?;
-        mcp.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
-        Ok(mcp)
-    }
-
-    fn write(&mut self, message: Value) -> Result<()> {
-        Ok(self
-            .server
-            .stdin
-            .as_mut()
-            .context("no stdin")?
-            .write_all(format!("{message}\n").as_bytes())?)
-    }
-
-    fn request(&mut self, method: &str, params: Value) -> Result<()> {
-        self.calls += 1;
-        self.write(
-            json!({"jsonrpc": "2.0", "id": self.calls, "method": method, "params": params}),
-        )?;
-        let mut line = String::new();
-        self.answers.read_line(&mut line)?;
-        let answer: Value = serde_json::from_str(&line)?;
-        ensure!(answer["result"].is_object() && answer["result"]["isError"] != true, "{line}");
-        Ok(())
-    }
-
-    fn call(&mut self, tool: &str, arguments: Value) -> Result<()> {
-        self.request("tools/call", json!({"name": tool, "arguments": arguments}))
-    }
 }
 
 /// ptyhost's four interfaces, and tmux.
@@ -215,8 +164,6 @@ pub fn commands() -> Result<()> {
         })?,
     ];
     row("`wait --for`, from the match", figures.into_iter().chain([NONE; 2]));
-    let _ = ways.mcp.server.kill();
-    let _ = ways.mcp.server.wait();
     whole_logs(&ways.own)
 }
 

@@ -11,9 +11,11 @@ mod flood;
 mod host;
 mod interactive;
 mod lifecycle;
+mod mcp;
 mod memory;
 mod program;
 mod report;
+mod steps;
 mod streams;
 mod terminal;
 
@@ -30,6 +32,7 @@ const SECTIONS: &[Section] = &[
     ("memory", interactive::memory),
     ("lifecycle", lifecycle::lifecycle),
     ("commands", commands::commands),
+    ("steps", steps::steps),
     ("frontend", flood::frontend),
     ("fleet", fleet::fleet),
 ];

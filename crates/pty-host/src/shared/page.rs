@@ -117,6 +117,12 @@ impl Page {
         self.set(pid, own.0.into());
     }
 
+    /// Names the shell that has taken the program's place.
+    pub fn set_program(self, shell: &Identity) {
+        self.set(Word::ProgramStart, shell.start);
+        self.set(Word::ProgramPid, shell.pid.0.into());
+    }
+
     fn process(self, pid: Word, start: Word) -> Option<Identity> {
         self.is(pid).then(|| Identity {
             boot: os::boot().to_owned(),

@@ -86,10 +86,12 @@ impl ProgramEnd {
     /// may have been late with that one's status.
     fn watch_successor(&self, has_ended: bool, state: &State) {
         let page = state.page();
-        if has_ended && let Some((_, status)) = os::reap() {
+        let Some(shell) = &state.record().program else { return };
+        if has_ended && let Some(status) = os::await_child(shell.pid) {
+            // Stored first, so that it is not lost with this server.
             page.set_wait_status(status);
-        } else if page.is(Word::WaitStatus) && state.record().program.iter().any(process::is_alive)
-        {
+            os::reap();
+        } else if page.is(Word::WaitStatus) && process::is_alive(shell) {
             page.set(Word::WaitStatus, 0);
         }
     }

@@ -5,7 +5,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStringExt;
 
 use ptyhost_protocol::{Environment, Identity, SESSION_VARIABLE};
@@ -18,7 +18,6 @@ use super::options::is_identifier;
 use super::snapshot::{Snapshot, SnapshotFile};
 use crate::session::program::ProgramIo;
 use crate::session::state::State;
-use crate::shared::page::Word;
 use crate::shared::program_command::{self, Ends, ProgramCommand, shell_variables};
 
 /// The shell's own ends of its channel, and its snapshots.
@@ -56,21 +55,22 @@ impl Succession {
         let limits = state.live().shell.limits.clone();
         command.inherit(Detachment { limits, umask: 0o077, ..Detachment::default() });
 
-        let page = state.page();
-        let server = std::process::id();
+        // The shell waits until the page names it, so no later server can start a second one.
+        let (mut go_ahead, mut permit) = io::pipe()?;
         // SAFETY: the server starts no thread.
         let Some(pid) = (unsafe { os::fork() })? else {
-            page.set_own_identity(Word::ProgramPid, Word::ProgramStart);
-            // A later server finds this process in the page, unless it began before that was set.
-            if std::os::unix::process::parent_id() == server {
+            drop(permit);
+            if go_ahead.read_exact(&mut [0]).is_ok() {
                 enter(&snapshot.cwd, state);
                 // SAFETY: this is a new fork, and uses no descriptor after a failed exec.
                 unsafe { command.exec() };
             }
             os::exit_at_once(127)
         };
-        let shell = os::stat(pid).ok_or(io::ErrorKind::NotFound)?;
-        Ok(shell.identity())
+        let shell = os::stat(pid).ok_or(io::ErrorKind::NotFound)?.identity();
+        state.page().set_program(&shell);
+        permit.write_all(&[0])?;
+        Ok(shell)
     }
 }
 

@@ -84,15 +84,17 @@ __ptyhost_drop_locals() {
     done
 }
 
-# A variable is local to some caller if setting the global one leaves it as it is.
+# A variable is local to some caller if it lacks an attribute that the global one has been given.
+# A reference passes the attribute on, so it is left alone.
 __ptyhost_find_locals() {
     builtin set -f
     IFS=$'\n'
     for __ptyhost_x in $(builtin declare -p); do
-        [[ $__ptyhost_x =~ ^declare\ [-a-zA-Z]+\ ([a-zA-Z0-9_]+) ]] || builtin continue
-        builtin set -- "${BASH_REMATCH[1]}"
-        if [[ $1 != BASH* && $1 != __ptyhost_* ]] && builtin declare -g "$1=4242" && [[ ${!1-} != 4242 ]]; then
-            builtin printf '\\builtin unset -v %s\n' "$1"
+        [[ ! $__ptyhost_x =~ ^declare\ [-a-zA-Z]+\ ([a-zA-Z0-9_]+) ]] || builtin declare -gt "${BASH_REMATCH[1]}"
+    done
+    for __ptyhost_x in $(builtin declare -p); do
+        if [[ $__ptyhost_x =~ ^declare\ [-a-mo-su-zA-Z]+\ ([a-zA-Z0-9_]+) && ${BASH_REMATCH[1]} != BASH* ]]; then
+            builtin printf '\\builtin unset -v %s\n' "${BASH_REMATCH[1]}"
         fi
     done
 }

@@ -87,7 +87,7 @@ fn repls(own: &Bench, mcp: &mut Mcp) -> Result<()> {
 /// line and for a command.
 fn prompt_times(own: &Bench, shell: &str, options: &[&str]) -> Result<[f64; 3]> {
     const PROMPT: &str = "ready>";
-    let mut command = own.command(["attach", "-c", shell]);
+    let mut command = own.command(["attach", "-c", "timed"]);
     command.args(options).args(["--", shell]);
     let start = Instant::now();
     let mut terminal = Terminal::open(command)?;
@@ -104,7 +104,7 @@ fn prompt_times(own: &Bench, shell: &str, options: &[&str]) -> Result<[f64; 3]> 
         }
         *figure = samples.median();
     }
-    own.run(&["kill", shell])?;
+    own.run(&["kill", "timed"])?;
     Ok(times)
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::output::print::json_line;
-use crate::output::stdout::StdoutWriter;
+use crate::output::stdout::{DirectStdout, StdoutWriter};
 use crate::stdin::{bounded_line, read_on_thread};
 
 /// The most bytes of one message from the client.
@@ -20,13 +20,12 @@ const MAX_MESSAGE: u64 = 16 << 20;
 pub struct Stdio {
     received: mpsc::Receiver<ClientJsonRpcMessage>,
     replies: mpsc::Sender<Bytes>,
+    direct: DirectStdout,
 }
 
 impl Stdio {
     pub fn open(stdout: &StdoutWriter) -> Stdio {
-        // The sender is weak, or a thread that is blocked on stdin would keep the stdout writer
-        // open.
-        let refusals = stdout.pieces.downgrade();
+        let refusals = stdout.direct.clone();
         let received = read_on_thread(move |stdin| {
             loop {
                 match parse(bounded_line(stdin, MAX_MESSAGE)?) {
@@ -34,12 +33,12 @@ impl Stdio {
                     Ok(None) => {}
                     Err((error, id)) => {
                         let line = json_line(&ServerJsonRpcMessage::error(error, id));
-                        refusals.upgrade()?.blocking_send(line.into()).ok()?;
+                        refusals.write(&line).ok()?;
                     }
                 }
             }
         });
-        Stdio { received, replies: stdout.pieces.clone() }
+        Stdio { received, replies: stdout.pieces.clone(), direct: stdout.direct.clone() }
     }
 }
 
@@ -77,7 +76,13 @@ impl Transport<RoleServer> for Stdio {
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let replies = self.replies.clone();
         let line = json_line(&message);
-        async move { replies.send(line.into()).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
+        let is_written = self.direct.try_write(&line);
+        async move {
+            if is_written {
+                return Ok(());
+            }
+            replies.send(line.into()).await.map_err(|_| io::ErrorKind::BrokenPipe.into())
+        }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {

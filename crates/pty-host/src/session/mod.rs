@@ -132,7 +132,7 @@ impl Session {
         let Descriptors { lock, listener, output, far_side, input, relay, scripts, notes, .. } =
             descriptors;
         let page = Page::map(&descriptors.page).doing("map shared memory")?;
-        let mut state = State::load(folder, descriptors.saved, page)?;
+        let mut state = State::load(folder, descriptors.saved, descriptors.earlier_scripts, page)?;
         first_exec::resume(state.folder(), state.record().name.as_ref(), &notes, page);
         // The page has a new shell before the record does.
         let identity = page.program().or_else(|| state.record().program.clone());
@@ -466,7 +466,14 @@ impl Session {
 
     /// What the foreground job is doing about its input.
     pub fn repose(&mut self, look: &FreshLook) -> Repose {
-        Repose::of(look.look(), &mut self.program)
+        match Repose::of(look.look(), &mut self.program) {
+            // A line editor that shows its prompt has drawn all, whatever its timers are for.
+            Repose::Watching { has_short_timer: true } => {
+                let cursor = self.current_screen().terminal.cursor();
+                Repose::Watching { has_short_timer: !cursor.visible || cursor.col == 0 }
+            }
+            repose => repose,
+        }
     }
 
     /// What has happened since a place in the output.

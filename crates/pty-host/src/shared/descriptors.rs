@@ -25,6 +25,8 @@ pub struct Descriptors<F = File> {
     pub scripts: Option<(F, F)>,
     /// What the next shell needs: its ends of `input` and of the reports' pipe, and the snapshots.
     pub succession: Option<[F; 3]>,
+    /// The part of its saved state that seldom changes.
+    pub earlier_scripts: Option<F>,
     /// The records of a terminal's commands.
     pub commands: Option<F>,
     /// The words of [`super::page::Page`].
@@ -55,6 +57,7 @@ impl<F> Descriptors<F> {
             relay: self.relay.map(pair).transpose()?,
             scripts: self.scripts.map(pair).transpose()?,
             succession: self.succession.map(triple).transpose()?,
+            earlier_scripts: self.earlier_scripts.map(&convert).transpose()?,
             commands: self.commands.map(&convert).transpose()?,
             page: convert(self.page)?,
             saved: convert(self.saved)?,

@@ -64,6 +64,8 @@ pub enum Word {
     Filler = 28,
     /// The end of the latest output that no file would take.
     Unstored = 29,
+    /// Where the blob of a persistent shell's earlier scripts is.
+    ScriptsBlob = 30,
 }
 
 const WORDS: usize = 512;

@@ -215,6 +215,11 @@ fn open_session(
         relay: wiring.relay,
         scripts: wiring.scripts,
         succession: wiring.succession,
+        earlier_scripts: spec
+            .kind
+            .runs_scripts()
+            .then(|| memory(c"ptyhost-scripts"))
+            .transpose()?,
         commands: (spec.kind == Kind::Terminal).then(|| memory(c"ptyhost-commands")).transpose()?,
         page: memory(c"ptyhost-page")?,
         saved: memory(c"ptyhost-saved")?,

@@ -105,8 +105,10 @@ fn tasks(pid: Pid, threads: u32) -> Vec<Pid> {
 pub fn children(pid: Pid, threads: u32) -> Vec<Pid> {
     let mut children = Vec::new();
     for task in tasks(pid, threads) {
-        let list = fs::read_to_string(format!("/proc/{pid}/task/{task}/children"));
-        let list = list.unwrap_or_default();
+        // Through `take`, which spares the question of the file's size.
+        let mut list = String::new();
+        let file = File::open(format!("/proc/{pid}/task/{task}/children"));
+        let _ = file.and_then(|file| file.take(u64::MAX).read_to_string(&mut list));
         children.extend(list.split_whitespace().filter_map(|pid| pid.parse().ok().map(Pid)));
     }
     children

@@ -10,8 +10,10 @@ use crate::turn::Turn;
 /// The bounds on the time between two looks. It grows while nothing happens.
 const MIN_PAUSE: Duration = Duration::from_millis(1);
 const MAX_PAUSE: Duration = Duration::from_millis(100);
-/// A look at a large tree is slow, so the next waits for this many times its cost.
+/// Looks must not take most of the server's time, so each is paid for with a pause of this many
+/// times its cost. A few may come at once, up to this much unpaid.
 const REST_PER_COST: u32 = 5;
+const CREDIT: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Looks {
@@ -19,7 +21,8 @@ pub struct Looks {
     changes: u64,
     looked_at: Moment,
     pause: Duration,
-    not_before: Moment,
+    /// When the looks so far will have been paid for.
+    paid_at: Moment,
 }
 
 impl Looks {
@@ -27,12 +30,13 @@ impl Looks {
         if self.changes != state.changes() {
             self.pause = Duration::ZERO;
         }
-        turn.is_due(self.not_before.max(self.looked_at + self.pause))
+        let unpaid = self.paid_at.since(turn.now).saturating_sub(CREDIT);
+        turn.is_due((turn.now + unpaid).max(self.looked_at + self.pause))
     }
 
     pub fn note_look(&mut self, state: &State, turn: &mut Turn) {
         // The look was part of this turn, so the turn's length stands for its cost.
-        self.not_before = turn.now + Moment::now().since(turn.now) * REST_PER_COST;
+        self.paid_at = self.paid_at.max(turn.now) + Moment::now().since(turn.now) * REST_PER_COST;
         self.changes = state.changes();
         self.looked_at = turn.now;
         self.pause = (self.pause * 2).clamp(MIN_PAUSE, MAX_PAUSE);

@@ -43,7 +43,7 @@ pub struct Writers {
 impl Writers {
     /// Looks at which of these processes have the session's output open.
     pub fn among(processes: &[Stat], program: &Program, output: &Output, state: &State) -> Writers {
-        let sink = program.io.sink();
+        let sink = processes.first().and_then(|_| program.io.sink());
         // A daemon may have inherited the program's own stdin, which makes no filter of it.
         let stdin = state.live().stdin;
         let mut open: Vec<_> =

@@ -37,13 +37,10 @@ use super::activity::attention;
 use super::lifecycle::{Settling, Writers};
 use super::output::Output;
 use super::program::Program;
-use super::state::State;
+use super::state::{State, remember};
 use crate::shared::page::Word;
 use crate::turn::Turn;
 
-/// How many scripts are remembered whose callers chose an id, and how many others.
-const KEYED_SCRIPTS: usize = 1000;
-const OTHER_SCRIPTS: usize = 16;
 /// When a script that still runs is first asked for its report again. Each pause is four times the
 /// last: dash drops the lines that it has read ahead when it is interrupted, the report with them.
 const FIRST_REMINDER: Duration = Duration::from_millis(250);
@@ -413,16 +410,4 @@ impl ScriptShell {
         }
         self.phase = Phase::Idle;
     }
-}
-
-/// Adds a script, and forgets the oldest of its kind if there are too many.
-fn remember(script: Script, scripts: &mut Vec<Script>) {
-    let most = if script.keyed { KEYED_SCRIPTS } else { OTHER_SCRIPTS };
-    let is_alike = |other: &Script| other.keyed == script.keyed;
-    if scripts.iter().filter(|other| is_alike(other)).count() >= most
-        && let Some(oldest) = scripts.iter().position(is_alike)
-    {
-        scripts.remove(oldest);
-    }
-    scripts.push(script);
 }

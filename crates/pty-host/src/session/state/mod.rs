@@ -6,6 +6,7 @@
 
 mod declarations;
 mod saved;
+mod scripts;
 mod speakers;
 
 use std::fs::File;
@@ -17,6 +18,8 @@ use ptyhost_protocol::*;
 use ptyhost_store::Folder;
 use ptyhost_system::{Moment, os, process, wall_clock};
 pub use saved::{Live, Saved, SavedHold, SavedShell, Suspension};
+use scripts::EarlierScripts;
+pub use scripts::remember;
 pub use speakers::{ProcessImage, Speakers};
 
 use crate::shared::page::{Page, Word};
@@ -31,6 +34,7 @@ pub struct State {
     folder: Folder,
     page: Page,
     file: File,
+    earlier_scripts: Option<EarlierScripts>,
     saved: Saved,
     /// It has been edited since it was last saved.
     is_unsaved: bool,
@@ -55,10 +59,25 @@ fn is_urgent(old: &Record, new: &Record) -> bool {
         || old.leftovers_stop != new.leftovers_stop
 }
 
+fn load_whole(file: &File, scripts: &mut Option<EarlierScripts>, page: Page) -> io::Result<Saved> {
+    let mut saved = Saved::load(file, page)?;
+    if let Some(earlier) = scripts {
+        earlier.add_to(&mut saved, page)?;
+    }
+    Ok(saved)
+}
+
 impl State {
     /// Takes over from the keeper or the previous server, and names this process as the server.
-    pub fn load(folder: Folder, file: File, page: Page) -> Result<State, Error> {
-        let mut saved = Saved::load(&file, page).doing("read the saved state")?;
+    pub fn load(
+        folder: Folder,
+        file: File,
+        scripts: Option<File>,
+        page: Page,
+    ) -> Result<State, Error> {
+        let mut earlier_scripts = scripts.map(EarlierScripts::new);
+        let mut saved =
+            load_whole(&file, &mut earlier_scripts, page).doing("read the saved state")?;
         saved.live.declarations.migrate();
         saved.record.server = os::stat(process::own_pid()).map(|stat| stat.identity());
         saved.record.server_version = VERSION.to_owned();
@@ -66,6 +85,7 @@ impl State {
             folder,
             page,
             file,
+            earlier_scripts,
             written: saved.record.clone(),
             saved,
             is_unsaved: true,
@@ -111,7 +131,7 @@ impl State {
         let result = change(self).and_then(|done| self.try_save().map(|()| done));
         if result.is_err()
             && self.is_unsaved
-            && let Ok(before) = Saved::load(&self.file, self.page)
+            && let Ok(before) = load_whole(&self.file, &mut self.earlier_scripts, self.page)
         {
             if let Some(name) = &before.record.name
                 && before.record.name != self.record().name
@@ -132,7 +152,11 @@ impl State {
 
     fn try_save(&mut self) -> Result<(), Error> {
         if self.is_unsaved {
-            self.saved.store(&self.file, self.page).doing("save the session's state")?;
+            let stored = match &mut self.earlier_scripts {
+                Some(earlier) => earlier.store_rest(&mut self.saved, &self.file, self.page),
+                None => self.saved.store(&self.file, self.page),
+            };
+            stored.doing("save the session's state")?;
             self.is_unsaved = false;
         }
         Ok(())

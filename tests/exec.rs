@@ -499,8 +499,10 @@ fn several_words_stay_words() {
 fn with_no_terminal_git_fails_where_it_would_start_an_editor() {
     let world = World::new();
     let script = "git init -q r; cd r; git -c user.name=n -c user.email=e commit --allow-empty";
-    let ran =
-        Running::start(world.command(&["exec", "s", "--", script]).env("TERM", "xterm")).finish();
+    let ran = Running::start(
+        world.command(&["exec", "s", "--", script]).env("TERM", "xterm").env("EDITOR", "vim"),
+    )
+    .finish();
     assert!(ran.code == 1 && ran.text().contains("Terminal is dumb"), "{}", ran.text());
 }
 

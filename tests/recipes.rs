@@ -27,13 +27,26 @@ fn a_dev_server() {
 }
 
 #[test]
+fn a_failure_costs_nothing() {
+    prints("A failure costs nothing", &["gave 1\n", "test 1 in app"]);
+}
+
+#[test]
 fn a_repl() {
-    prints("A REPL", &["\ninput\n", "print(6 * 7)\n42\n>>>"]);
+    prints("A REPL", &["\ninput\n", "\n42\n>>>"]);
 }
 
 #[test]
 fn a_yes_or_no_prompt() {
-    prints("A y/N prompt", &["\ninput\nOverwrite? [y/N]", "\nanswered y"]);
+    prints("A y/N prompt", &["'notes'? ", "gave 124", "y\nremoved"]);
+}
+
+#[test]
+fn a_terminals_commands() {
+    prints(
+        "A terminal's commands",
+        &["\nbuilt\n", "code 3", "\n1  3 ", "echo built; (exit 3)\nbuilt"],
+    );
 }
 
 #[test]

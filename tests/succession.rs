@@ -3,7 +3,7 @@
 use crate::exec::{GATE, exec, gives, in_both_shells, shell};
 use crate::support::*;
 
-const ENDINGS: [(&str, i32, &str); 8] = [
+const ENDINGS: [(&str, i32, &str); 9] = [
     ("exit 3", 3, ""),
     ("set -eu; false; echo no", 1, ""),
     ("exec seq 1", 0, "1\n"),
@@ -11,6 +11,7 @@ const ENDINGS: [(&str, i32, &str); 8] = [
     ("trap 'echo tidied $?' EXIT; exit 2", 2, "tidied 2\n"),
     ("trap 'echo tidied $?' EXIT; set -e; false", 1, "tidied 1\n"),
     ("trap 'echo no' EXIT; trap - EXIT; set -e; false", 1, ""),
+    ("run() { exec 3>&1; exec >&3 seq 1; }; run", 0, "1\n"),
     ("die() { exit 4; }; die", 4, ""),
 ];
 

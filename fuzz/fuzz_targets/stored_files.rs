@@ -1,5 +1,5 @@
 //! Every reader of an ended session's files, through the client library. The input is the record,
-//! the checkpoint, the event log and journal segments, with `FILE` between them.
+//! the checkpoint, the event log, journal segments and the commands, with `FILE` between them.
 
 #![no_main]
 
@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
 use ptyhost_client::{
-    Client, HistoryOptions, ListOptions, LogOptions, Result, ScreenOptions, SessionId, ViewOptions,
+    Client, HistoryOptions, ListOptions, LogOptions, Result, ScreenOptions, SessionId, ViewOptions, Wait,
 };
 use tokio::runtime::{Builder, Runtime};
 
@@ -30,6 +30,8 @@ async fn read_all(client: Client, id: SessionId) -> Result<()> {
     }
     session.screen(ScreenOptions { history: 50, ansi: true }).await?;
     session.logs(LogOptions { tail: Some(2), ..LogOptions::default() }).await?.page().await?;
+    session.commands().await?;
+    session.wait(Wait::default()).await?;
     let mut view = session.view(ViewOptions::default());
     while view.next().await?.is_some() {}
     Ok(())
@@ -50,6 +52,7 @@ fuzz_target!(|input: &[u8]| {
         "output.0",
         "output.4096",
         "output.18446744073709551000",
+        "commands",
         "lock",
     ] {
         let end = rest.windows(4).position(|window| window == b"FILE").unwrap_or(rest.len());

@@ -32,7 +32,10 @@ gives 0 ptyhost exec shell -- 'kept=yes'
 says 'kept yes' ptyhost exec shell -- 'echo kept $kept'
 gives 124 ptyhost exec shell --timeout 200ms -- 'sleep 9999'
 says cancelled ptyhost exec shell --cancel
-gives 3 ptyhost exec shell -- 'exit 3'
+gives 3 ptyhost exec shell -- 'also=this; exit 3'
+gives 4 ptyhost exec shell -- 'exit 4'
+says 'yes this' ptyhost exec shell -- 'echo $kept $also'
+gives 0 ptyhost kill shell
 echo "ok: run and exec"
 
 for signal in KILL STOP; do

@@ -60,7 +60,7 @@ pub fn shell_variables(kind: Kind) -> Vec<(&'static str, Option<&'static str>)> 
         changes.extend(pagers.map(|key| (key, Some("cat"))));
     } else {
         // git then fails at once where it would start an editor.
-        changes.push(("TERM", Some("dumb")));
+        changes.extend([("TERM", Some("dumb")), ("EDITOR", None), ("VISUAL", None)]);
     }
     changes
 }

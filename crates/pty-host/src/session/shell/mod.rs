@@ -230,6 +230,7 @@ impl ScriptShell {
                 self.channel.ask_for_report(number, 0);
                 *pause *= 4;
                 *remind_at = turn.after(*pause);
+                self.note_snapshots(state);
             }
             Phase::Cancelling(_) if state.has_stop_under_way() => {}
             Phase::Cancelling(cancellation) if turn.is_due(cancellation.fails_at()) => {

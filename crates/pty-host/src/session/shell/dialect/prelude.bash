@@ -58,7 +58,7 @@ __ptyhost_tidy() {
 __ptyhost_hook() {
     builtin enable . eval printf read set trap
     builtin unalias '{' '}'
-    builtin alias exec='exec ${__ptyhost_n+$({ \__ptyhost_leave 1 && ((1)); } &>/dev/null)}'
+    builtin alias exec='exec ${__ptyhost_n+$({ \__ptyhost_exec && ((1)); } &>/dev/null <<<"$BASH_COMMAND")}'
     builtin alias trap='trap ${__ptyhost_n+$({ \__ptyhost_signal && ((1)); } 2>/dev/null)}'
 }
 
@@ -66,10 +66,18 @@ __ptyhost_return() {
     builtin return "$1"
 }
 
+# Its stdin has the `exec` command, in which redirections come last. One that has only those goes on.
+__ptyhost_exec() {
+    builtin set -- $?
+    builtin read -r -d '' __ptyhost_x
+    [[ ${__ptyhost_x#*'"$BASH_COMMAND")}'} =~ ^($|\ ([0-9]*|\&|\{[a-zA-Z0-9_]+\})[\<\>]) ]] || __ptyhost_leave 1
+    builtin return "$1"
+}
+
 # Saves the state, unless this is a deeper subshell than the given one, and keeps `$?`.
 __ptyhost_leave() {
     builtin set -- "$1" $?
-    if ((BASH_SUBSHELL == $1 && ${#FUNCNAME[@]} > 2)); then
+    if ((BASH_SUBSHELL == $1 && ${#FUNCNAME[@]} > 2 + $1)); then
         (__ptyhost_drop_locals; __ptyhost_save)
     elif ((BASH_SUBSHELL == $1)); then
         __ptyhost_save
@@ -162,6 +170,6 @@ __ptyhost_explain() {
 \trap '{ \__ptyhost_leave 0 && ((1)); } &>/dev/null; ' EXIT
 # Only a traced function sees the trap on DEBUG.
 declare -ft __ptyhost_end
-readonly -f __ptyhost_{begin,end,tidy,hook,return,leave,drop_locals,find_locals,save,signal,chain,explain}
+readonly -f __ptyhost_{begin,end,tidy,hook,return,exec,leave,drop_locals,find_locals,save,signal,chain,explain}
 __ptyhost_hook
 unset HISTFILE TMOUT PROMPT_COMMAND

@@ -273,7 +273,7 @@ fn a_shell_that_ignores_a_cancel_is_replaced() {
 #[test]
 fn a_cancel_spares_the_orphan_that_an_earlier_job_has_made_since() {
     in_both_shells(|world| {
-        let job = "until [ -e go ]; do sleep 0.02; done; env -i sleep 9999 & echo $! >orphan";
+        let job = "until [ -e go ]; do sleep 0.02; done; env -i T=$T sleep 9999 & echo $! >orphan";
         gives(world, &format!("({job}) >/dev/null 2>&1 &"), 0, "");
         exec(world, &["--timeout", "0"], "(sleep 9999 & echo $! >own); >go; sleep 9999");
         let [own, orphan] = ["own", "orphan"].map(|file| world.pid_in(file));

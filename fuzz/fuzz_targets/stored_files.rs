@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
 use ptyhost_client::{
-    Client, HistoryOptions, ListOptions, LogOptions, Result, ScreenOptions, SessionId, ViewOptions, Wait,
+    Client, HistoryOptions, ListOptions, LogOptions, Result, ScreenOptions, SessionId, ViewOptions,
+    Wait,
 };
 use tokio::runtime::{Builder, Runtime};
 

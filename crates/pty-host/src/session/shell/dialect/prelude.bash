@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154
+# shellcheck shell=bash disable=SC2016,SC2154,SC2319
 # What a persistent bash is told first. Comments and indents are not sent.
 #
 # A script may alias or redefine any word. So these functions are parsed before the first script, are

@@ -215,6 +215,20 @@ fn a_directory_and_variables_apply_and_another_option_that_differs_is_refused() 
 }
 
 #[test]
+fn an_option_that_names_the_default_is_refused_where_the_shell_has_another() {
+    let world = World::new();
+    let run = |options: &[&str]| world.run(&[&["exec", "s"], options, &["--", "true"]].concat());
+    let owner = std::process::id().to_string();
+    run(&["--lifetime", "environment"]).ok();
+    run(&["--lifetime", "session"]).fails(4, "--lifetime");
+    run(&["--owner-grace", "0"]).ok();
+    world.ok(&["kill", "s"]);
+    run(&["--owner", &owner, "--owner-grace", "1m"]).ok();
+    run(&["--owner-grace", "0"]).fails(4, "--owner-grace");
+    run(&["--lifetime", "session"]).ok();
+}
+
+#[test]
 fn a_terminal_starts_like_a_shell() {
     in_both_shells(|world| {
         let odd = "a \"b\" $c\n\\d";

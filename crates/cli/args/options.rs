@@ -95,10 +95,15 @@ impl SessionOptions {
         spec.no_integration |= self.no_integration;
         spec.rules.kill_after_ms = self.kill_after.map(Into::into);
         spec.rules.park_after_ms = self.park_after.map(Into::into);
-        spec.rules.owner_grace_ms = self.owner_grace.unwrap_or_default().into();
         spec.rules.helpers = self.helper;
-        if let Some(LifetimeName::Environment) = self.lifetime {
-            spec.rules.lifetime = Lifetime::Environment;
+        if let Some(grace) = self.owner_grace {
+            spec = spec.owner_grace(grace);
+        }
+        if let Some(name) = self.lifetime {
+            spec = spec.lifetime(match name {
+                LifetimeName::Session => Lifetime::Session,
+                LifetimeName::Environment => Lifetime::Environment,
+            });
         }
         spec.owner = self.owner.map(|pid| context.process("--owner", pid)).transpose()?;
         if !self.owner_name.is_empty() {

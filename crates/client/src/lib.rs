@@ -61,7 +61,7 @@ mod wire;
 
 pub use bytes::Bytes;
 pub use ptyhost_protocol::{
-    Activity, Attention, AttentionKind, Cause, CommandRecord, Conditions, Coverage, Cursor,
+    Activity, Attention, AttentionKind, Cause, Chosen, CommandRecord, Conditions, Coverage, Cursor,
     Declared, Entry, Environment, Error, ErrorCode, Exit, Extent, Foreground, Gap, Happening,
     HistoryOptions, HoldId, Identity, InputModes, Kind, Known, Labels, Lifetime, ListOptions,
     Liveness, LogCursor, Lost, MAX_SCRIPT, Millis, Name, Offset, Output, Peril, Pid, Process,

@@ -63,6 +63,25 @@ pub struct Spec {
     pub owner: Option<Known>,
     /// When it is stopped without anyone asking.
     pub rules: Rules,
+    /// Which rules were chosen, though they may have their default values.
+    #[serde(skip_serializing_if = "Chosen::is_empty")]
+    pub chosen: Chosen,
+}
+
+/// The rules whose default is also a choice. `exec` holds a running shell to those that were chosen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Chosen {
+    /// [`Rules::owner_grace_ms`].
+    pub owner_grace: bool,
+    /// [`Rules::lifetime`].
+    pub lifetime: bool,
+}
+
+impl Chosen {
+    fn is_empty(&self) -> bool {
+        *self == Chosen::default()
+    }
 }
 
 /// What a session's program is connected to.
@@ -297,6 +316,7 @@ impl Spec {
     /// Lets it wait this long to be adopted after its owner ends.
     pub fn owner_grace(mut self, time: Duration) -> Self {
         self.rules.owner_grace_ms = time.into();
+        self.chosen.owner_grace = true;
         self
     }
 
@@ -321,6 +341,7 @@ impl Spec {
     /// Sets who owns what the program leaves running.
     pub fn lifetime(mut self, lifetime: Lifetime) -> Self {
         self.rules.lifetime = lifetime;
+        self.chosen.lifetime = true;
         self
     }
 

@@ -101,13 +101,19 @@ impl Exec {
             if *own == T::default() { default.clone() } else { own.clone() }
         }
         let Exec { shell, defaults, .. } = self;
-        let rules = Rules {
+        let mut rules = Rules {
             kill_after_ms: or(&shell.rules.kill_after_ms, &defaults.rules.kill_after_ms),
             park_after_ms: or(&shell.rules.park_after_ms, &defaults.rules.park_after_ms),
             owner_grace_ms: or(&shell.rules.owner_grace_ms, &defaults.rules.owner_grace_ms),
             helpers: or(&shell.rules.helpers, &defaults.rules.helpers),
             lifetime: or(&shell.rules.lifetime, &defaults.rules.lifetime),
         };
+        if shell.chosen.owner_grace {
+            rules.owner_grace_ms = shell.rules.owner_grace_ms;
+        }
+        if shell.chosen.lifetime {
+            rules.lifetime = shell.rules.lifetime;
+        }
         Spec {
             kind: if shell.kind.runs_scripts() { shell.kind } else { Kind::ScriptShell },
             size: or(&shell.size, &defaults.size),

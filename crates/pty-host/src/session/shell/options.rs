@@ -38,11 +38,14 @@ pub fn is_identifier(name: &str) -> bool {
 
 fn first_difference(wanted: &Spec, state: &State) -> Option<&'static str> {
     fn differs<T: Default + PartialEq>(wanted: &T, own: &T) -> bool {
-        *wanted != T::default() && wanted != own
+        choice_differs(false, wanted, own)
+    }
+    fn choice_differs<T: Default + PartialEq>(is_chosen: bool, wanted: &T, own: &T) -> bool {
+        (is_chosen || *wanted != T::default()) && wanted != own
     }
     let record = state.record();
     let identity = |owner: &Option<Known>| owner.as_ref().map(|owner| owner.identity.clone());
-    let rules = &wanted.rules;
+    let Spec { rules, chosen, .. } = wanted;
     let options = [
         ("tty", wanted.kind.runs_scripts() && wanted.kind != record.kind),
         ("size", differs(&wanted.size, &Some(record.size()))),
@@ -50,11 +53,14 @@ fn first_difference(wanted: &Spec, state: &State) -> Option<&'static str> {
         ("log-limit", differs(&wanted.log_limit, &Some(record.log_limit))),
         ("no-record", differs(&wanted.no_record, &state.live().no_record)),
         ("owner", differs(&identity(&wanted.owner), &identity(&record.owner))),
-        ("owner-grace", differs(&rules.owner_grace_ms, &record.rules.owner_grace_ms)),
+        (
+            "owner-grace",
+            choice_differs(chosen.owner_grace, &rules.owner_grace_ms, &record.rules.owner_grace_ms),
+        ),
         ("kill-after", differs(&rules.kill_after_ms, &record.rules.kill_after_ms)),
         ("park-after", differs(&rules.park_after_ms, &record.rules.park_after_ms)),
         ("helper", differs(&rules.helpers, &record.rules.helpers)),
-        ("lifetime", differs(&rules.lifetime, &record.rules.lifetime)),
+        ("lifetime", choice_differs(chosen.lifetime, &rules.lifetime, &record.rules.lifetime)),
     ];
     options.into_iter().find(|&(_, differs)| differs).map(|(option, _)| option)
 }

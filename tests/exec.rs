@@ -168,24 +168,27 @@ fn a_script_is_unharmed_when_its_caller_or_the_server_is_killed() {
     });
 }
 
+/// Runs a script that prints a count and gives this code, over and over, through so many repairs.
+pub fn assert_counts_through_repairs(world: &World, script: &str, code: i32, repairs: u32) {
+    let step =
+        format!("ptyhost exec s -- '{script}'; [ $? = {code} ] || {{ echo failed; exit 1; }}");
+    let steps = format!("until [ -e go ]; do {step}; done");
+    let mut caller = Running::start(world.program("bash").args(["-c", &steps]));
+    for _ in 0..repairs {
+        let seen = caller.stdout().len();
+        eventually("a script ends", || {
+            caller.stdout().len() > seen || caller.child.try_wait().unwrap().is_some()
+        });
+        world.ok(&["repair", "s"]);
+    }
+    world.sh(">go").ok();
+    let counts = caller.finish().ok();
+    assert!(counts.lines().zip(1..).all(|(line, count)| line == count.to_string()), "{counts}");
+}
+
 #[test]
 fn each_script_runs_once_while_servers_are_replaced() {
-    in_both_shells(|world| {
-        let mut caller = Running::start(world.program("bash").args([
-            "-c",
-            "n=0; until [ -e go ]; do n=$((n + 1)); ptyhost exec s -- 'n=$((n + 1)); echo $n' || exit; done",
-        ]));
-        for _ in 0..10 {
-            let seen = caller.stdout().len();
-            eventually("a script ends", || {
-                caller.stdout().len() > seen || caller.child.try_wait().unwrap().is_some()
-            });
-            world.ok(&["repair", "s"]);
-        }
-        world.sh(">go").ok();
-        let counts = caller.finish().ok();
-        assert!(counts.lines().zip(1..).all(|(line, count)| line == count.to_string()), "{counts}");
-    });
+    in_both_shells(|world| assert_counts_through_repairs(world, "n=$((n + 1)); echo $n", 0, 10));
 }
 
 #[test]

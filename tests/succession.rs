@@ -1,6 +1,6 @@
 //! A persistent shell's session outlives that shell, with its state and its options.
 
-use crate::exec::{GATE, exec, gives, in_both_shells, shell};
+use crate::exec::{GATE, assert_counts_through_repairs, exec, gives, in_both_shells, shell};
 use crate::support::*;
 
 const ENDINGS: [(&str, i32, &str); 9] = [
@@ -159,19 +159,7 @@ fn a_shell_is_replaced_whichever_of_the_hosts_processes_has_died() {
 
 #[test]
 fn each_script_runs_once_while_shells_and_servers_are_replaced() {
-    let world = shell("bash");
-    let script = "n=0; until [ -e go ]; do ptyhost exec s -- 'echo $((++n)); exit 3'; code=$?; [ $code = 3 ] || { echo \"gave $code\"; exit 1; }; done";
-    let mut caller = Running::start(world.program("bash").args(["-c", script]));
-    for _ in 0..30 {
-        let seen = caller.stdout().len();
-        eventually("a script ends", || {
-            caller.stdout().len() > seen || caller.child.try_wait().unwrap().is_some()
-        });
-        world.ok(&["repair", "s"]);
-    }
-    world.sh(">go").ok();
-    let counts = caller.finish().ok();
-    assert!(counts.lines().zip(1..).all(|(line, count)| line == count.to_string()), "{counts}");
+    assert_counts_through_repairs(&shell("bash"), "echo $((++n)); exit 3", 3, 30);
 }
 
 #[test]

@@ -96,7 +96,14 @@ fn a_client_of_the_first_release_is_never_sent_what_it_would_skip_in_place_of_an
     let mut responder = Responder::default();
     responder.decoder.feed(&[&HELLO, V1_REQUESTS].concat());
     let served = std::iter::from_fn(|| responder.next_request().unwrap()).count();
-    let answers = samples::events();
+    let mut answers = samples::events();
+    // These answer only requests that such a client does not have.
+    answers.retain(|answer| {
+        !matches!(
+            answer,
+            Event::Layout(_) | Event::Recap(_) | Event::Commands(_) | Event::Environment(_)
+        )
+    });
     let count = answers.len();
     for answer in answers {
         responder.send(answer);

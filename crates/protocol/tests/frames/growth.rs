@@ -28,7 +28,8 @@ const ENUMS: &[&str] = &[
 fn json_bodies<M: Message>(samples: Vec<M>) -> Vec<(M, u8, Value)> {
     let frames = split(&encode(&samples));
     let parsed = samples.into_iter().zip(frames).filter_map(|(sample, (kind, body))| {
-        Some((sample, kind, serde_json::from_slice(&body).ok().filter(Value::is_object)?))
+        let body: Value = serde_json::from_slice(&body).ok()?;
+        (body.is_object() || body.is_array()).then_some((sample, kind, body))
     });
     parsed.collect()
 }
@@ -87,7 +88,7 @@ fn check_new_variants<M: Message>(samples: Vec<M>) -> usize {
 #[test]
 fn unknown_fields_are_ignored_in_both_directions() {
     assert_eq!(check_new_fields(samples::requests()), 17);
-    assert_eq!(check_new_fields(samples::events()), 9);
+    assert_eq!(check_new_fields(samples::events()), 13);
 }
 
 #[test]

@@ -14,15 +14,15 @@ use crate::verbs::Cli;
 pub fn report(error: &clap::Error, words: &[OsString]) -> ExitCode {
     let is_hook = is_hook_outside_session(words);
     let code = if is_hook { ErrorCode::NoSuchSession } else { ErrorCode::Usage };
+    let message = error.to_string();
+    let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let failure = code.because(cause);
     if words.iter().take_while(|word| *word != "--").any(|word| word == "--json") {
-        let message = error.to_string();
-        let message =
-            message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        print::failure((&code.because(message)).into(), true);
+        print::failure((&failure).into(), true);
     } else {
         let _ = error.print();
     }
-    exit_code::for_error(&code.because(""), false)
+    exit_code::for_error(&failure, false)
 }
 
 /// Whether a command line that does not parse comes from an agent's hook, run outside any session.

@@ -16,7 +16,7 @@ use crate::args::options::SessionOptions;
 use crate::args::parse;
 use crate::context::Context;
 use crate::exit_code::{self, ExitCode};
-use crate::output::ending::{NEW_SHELL, describe_loss};
+use crate::output::ending::{NEW_SHELL, SESSION_ENDED, describe_loss};
 use crate::output::{listing, print};
 use crate::signals::Signals;
 use crate::stdin::{read_stdin, stdin_is_ready};
@@ -242,9 +242,7 @@ fn explain(shell: &str, outcome: &Outcome) {
         ScriptState::Waiting => print::note(format_args!(
             "script {id} waits for input: answer with `ptyhost send {shell} TEXT --enter --wait`"
         )),
-        ScriptState::ShellExited => {
-            print::note("the session has ended; the next script gets a new shell")
-        }
+        ScriptState::ShellExited => print::note(SESSION_ENDED),
         ScriptState::Cancelled => print::note("the script was cancelled"),
         _ => {}
     }

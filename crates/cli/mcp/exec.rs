@@ -10,7 +10,7 @@ use serde_json::json;
 use super::reply::{Reply, without_blanks};
 use super::tool::{Tool, ToolContext};
 use super::values::{DurationArg, OutputLimit, check_argument};
-use crate::output::ending::{NEW_SHELL, describe_loss};
+use crate::output::ending::{NEW_SHELL, SESSION_ENDED, describe_loss};
 
 /// Run a script in a persistent bash, and get its output, with stderr, and its exit code. Directory,
 /// variables and functions carry over to the next script, also after `exit` or a failure under
@@ -126,9 +126,7 @@ fn reply(result: &ExecOutput) -> Reply {
         ScriptState::Waiting => {
             Some("it asks for input: answer by send, with enter and wait".to_owned())
         }
-        ScriptState::ShellExited => {
-            Some("the session has ended; the next script gets a new shell".to_owned())
-        }
+        ScriptState::ShellExited => Some(SESSION_ENDED.to_owned()),
         _ => None,
     };
     Reply::new(&without_blanks(fields))

@@ -48,6 +48,9 @@ pub fn describe_loss(lost: Lost) -> &'static str {
     }
 }
 
+/// What a caller is told whose script was cut short by its session's end.
+pub const SESSION_ENDED: &str = "the session has ended; the next script gets a new shell";
+
 /// What a caller is told whose shell is new because its session had ended.
 pub const NEW_SHELL: &str = "the session of that name had ended, so this is a new shell";
 

@@ -182,11 +182,12 @@ async fn await_extent(reader: &mut Reader) -> Result<Extent> {
 }
 
 impl Logs {
-    pub(crate) async fn open(address: &Address, options: LogOptions) -> Result<Logs> {
+    pub(crate) async fn open(address: &Address, mut options: LogOptions) -> Result<Logs> {
         let mut from = options.from.unwrap_or_default();
         let mut read = ReadOptions::default();
         if let Some(to) = options.to {
             read = read.max_bytes(to.since(from));
+            options.follow = false;
         }
         if let Some(lines) = options.tail {
             let tail = find_tail(address, lines, options.to).await?;
@@ -194,7 +195,7 @@ impl Logs {
             // Output that has come since the lines were counted would make them too many.
             read = read.max_bytes(tail.end.since(from));
         }
-        if options.follow && options.to.is_none() {
+        if options.follow {
             read = read.follow();
         }
         let mut reader = Reader::new(address.clone(), read.from(from), Claimed::Output);
@@ -206,7 +207,7 @@ impl Logs {
         Ok(Logs {
             converter: Converter::new(reader.layout(), from),
             reader: Some(reader),
-            options: LogOptions { follow: options.follow && options.to.is_none(), ..options },
+            options,
             extent,
             gap: None,
             place: from,

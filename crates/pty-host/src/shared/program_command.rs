@@ -25,15 +25,23 @@ pub struct Ends {
 }
 
 impl Ends {
-    /// A persistent shell's own stdout and stderr, with its prompts, go nowhere. `files` are the
-    /// output that a script gets, the script and the reports.
-    pub fn of_shell(commands: &File, files: [&File; 3], has_terminal: bool) -> io::Result<Ends> {
+    /// A persistent shell's own stdout and stderr, with its prompts, go nowhere. Its scripts write to
+    /// the `terminal` at this path, or else to the `pipe`.
+    pub fn of_shell(
+        [commands, script, reporter]: [&File; 3],
+        terminal: Option<&str>,
+        pipe: &File,
+    ) -> io::Result<Ends> {
+        let output = match terminal {
+            Some(path) => open_terminal(path.as_ref())?,
+            None => pipe.try_clone()?,
+        };
         let mut extra = Vec::new();
-        for (file, number) in files.into_iter().zip(SHELL_DESCRIPTORS) {
+        for (file, number) in [&output, script, reporter].into_iter().zip(SHELL_DESCRIPTORS) {
             extra.push((file.try_clone()?.into(), number));
         }
         let stdio = [commands.try_clone()?.into(), Stdio::null(), Stdio::null()];
-        Ok(Ends { stdio, terminal: has_terminal.then_some(SHELL_DESCRIPTORS[0]), extra })
+        Ok(Ends { stdio, terminal: terminal.map(|_| SHELL_DESCRIPTORS[0]), extra })
     }
 }
 

@@ -117,12 +117,11 @@ impl Wiring {
         let commands = file(commands);
         let reporter = file(reporter);
         let script = os::anonymous_file(c"ptyhost-script")?;
-        let output = match &self.terminal {
-            Some(path) => open_terminal(path.as_ref())?,
-            None => self.far_side.try_clone()?,
-        };
-        let has_terminal = self.terminal.is_some();
-        self.program = Ends::of_shell(&commands, [&output, &script, &reporter], has_terminal)?;
+        self.program = Ends::of_shell(
+            [&commands, &script, &reporter],
+            self.terminal.as_deref(),
+            &self.far_side,
+        )?;
         self.input = Some(file(input));
         self.scripts = Some((script, file(reports)));
         self.succession = Some([commands, reporter, SnapshotFile::create(session)?]);

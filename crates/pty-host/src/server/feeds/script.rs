@@ -28,9 +28,9 @@ impl ScriptWaiter {
         has_queued_input: bool,
         turn: &mut Turn,
     ) -> Poll<Result<Script, Error>> {
-        let mut script = session.record().script(&self.id)?.clone();
+        let script = session.record().script(&self.id)?;
         if script.to.is_some() {
-            return Poll::Ready(Ok(script));
+            return Poll::Ready(Ok(script.clone()));
         }
         let may_ask = session.io().is_terminal() && session.is_running_script();
         if !may_ask || !self.looks.is_due(session.state(), turn) {
@@ -43,8 +43,12 @@ impl ScriptWaiter {
         let asks = session.judge(&look, has_queued_input).is_blocked
             || (may_be_menu && session.repose(&look) != Repose::Busy);
         self.looks.note_look(session.state(), turn);
+        if !asks {
+            return Poll::Pending;
+        }
+        let mut script = session.record().script(&self.id)?.clone();
         script.state = ScriptState::Waiting;
         script.to = Some(session.journal().end());
-        if asks { Poll::Ready(Ok(script)) } else { Poll::Pending }
+        Poll::Ready(Ok(script))
     }
 }

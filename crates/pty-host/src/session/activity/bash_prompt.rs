@@ -13,10 +13,8 @@ const STACK_SLACK: u64 = 256;
 
 /// Notes how deep an interactive bash's stack is while it waits for its first command.
 pub fn learn(program: &mut Program, state: &mut State) {
-    if is_integrated(program.foreground(state), state) {
-        return;
-    }
-    let Some(shell) = program.foreground(state).and_then(process::living) else { return };
+    let foreground = program.foreground(state).filter(|&pid| !is_integrated(Some(pid), state));
+    let Some(shell) = foreground.and_then(process::living) else { return };
     let known = state.live().declarations.prompt_stack.as_ref().map(|(shell, _)| shell);
     let is_known = |known: &ProcessImage| known.pid() == shell.pid && known.is_unchanged();
     if shell.name != "bash" || !shell.is_interactive_shell() || known.is_some_and(is_known) {

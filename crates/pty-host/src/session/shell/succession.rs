@@ -18,7 +18,7 @@ use super::options::is_identifier;
 use super::snapshot::{Snapshot, SnapshotFile};
 use crate::session::program::ProgramIo;
 use crate::session::state::State;
-use crate::shared::program_command::{self, Ends, ProgramCommand, shell_variables};
+use crate::shared::program_command::{Ends, ProgramCommand, shell_variables};
 
 /// The shell's own ends of its channel, and its snapshots.
 pub struct Succession {
@@ -43,12 +43,8 @@ impl Succession {
         let unread = os::unread_bytes(&self.commands) as u64;
         io::copy(&mut (&self.commands).take(unread), &mut io::sink())?;
         let record = state.record();
-        let output = match &record.terminal {
-            Some(path) => program_command::open_terminal(path.as_ref())?,
-            None => io.far_side().try_clone()?,
-        };
-        let ends =
-            Ends::of_shell(&self.commands, [&output, script, &self.reporter], io.is_terminal())?;
+        let channel = [&self.commands, script, &self.reporter];
+        let ends = Ends::of_shell(channel, record.terminal.as_deref(), io.far_side())?;
         let line = record.command.iter().map(OsString::from).collect();
         let mut command = ProgramCommand::new(line, variables(snapshot, state), ends);
         command.clear_environment();
